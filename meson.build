@@ -1,0 +1,19 @@
+project('pgfan', 'cpp', version: '0.1.0', meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'werror=true', 'buildtype=release'])
+
+cpp = meson.get_compiler('cpp')
+root = include_directories('.')
+
+absl = [dependency('absl_flat_hash_map'), dependency('absl_inlined_vector'), dependency('absl_strings')]
+fmt = dependency('fmt')
+libpq = dependency('libpq', include_type: 'system')
+libuv = dependency('libuv')
+openssl = dependency('openssl')
+spdlog = dependency('spdlog')
+threads = dependency('threads')
+
+subdir('protocol')
+subdir('metrics')
+subdir('pool')
+subdir('proxy')
+subdir('tests')
