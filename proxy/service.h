@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "metrics/history.h"
+#include "metrics/metrics.h"
+#include "metrics/snapshot.h"
+#include "proxy/config/config.h"
+#include "proxy/login/admission.h"
+
+namespace pgfan {
+
+// The worker threads, their clients and the pool that they share. Any thread may call it.
+class Service {
+ public:
+  // Takes over an admitted client of the admin database, on the worker's thread. Its stream is still
+  // on the worker's loop.
+  using AdminHandler = std::function<void(login::Admission)>;
+
+  Service(std::shared_ptr<const config::Config> config, metrics::Metrics& metrics,
+          metrics::History& history, AdminHandler admin);
+  // Closes whatever is still open and joins the workers.
+  ~Service();
+
+  // Takes a freshly accepted, non-blocking socket.
+  void adopt(int socket);
+  void reload(std::shared_ptr<const config::Config> config);
+  // Closes each client once it is between transactions. `done` runs when none is left.
+  void drain(std::function<void()> done);
+  // Lends no more backends and closes the idle ones. `done` runs when none is open.
+  void pause(std::function<void()> done);
+  void resume();
+  // Waits for the workers, so not from a worker's thread.
+  metrics::Snapshot snapshot();
+};
+
+}  // namespace pgfan
