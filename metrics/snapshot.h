@@ -8,7 +8,6 @@
 
 #include "metrics/labels.h"
 
-
 namespace pgfan::metrics {
 
 // Who is connected at one moment, for the status page and the admin console.
