@@ -1,0 +1,27 @@
+# Unit tests that need a server read its connection string from PGFAN_TEST_DSN, which tests/run sets.
+unit_sources = files(
+  'unit/main.cpp',
+)
+
+unit_deps = [
+  protocol,
+]
+
+# Each NAME is fuzz/NAME_fuzz.cpp, with seed inputs in fuzz/NAME_corpus/ if it has any.
+fuzz_targets = [
+]
+
+doctest = dependency('doctest', required: false, disabler: true)
+test('unit', executable('unit_tests', unit_sources,
+  cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  dependencies: [doctest, unit_deps],
+  build_by_default: false), timeout: 300)
+
+if cpp.get_id() == 'clang'
+  foreach name : fuzz_targets
+    executable(name + '_fuzz', 'fuzz' / name + '_fuzz.cpp',
+      link_args: '-fsanitize=fuzzer',
+      dependencies: unit_deps,
+      build_by_default: false)
+  endforeach
+endif
