@@ -3,6 +3,7 @@ project('pgfan', 'cpp', version: '0.1.0', meson_version: '>=1.0',
 
 cpp = meson.get_compiler('cpp')
 root = include_directories('.')
+version_flag = '-DPGFAN_VERSION="@0@"'.format(meson.project_version())
 
 absl = [dependency('absl_flat_hash_map'), dependency('absl_inlined_vector'), dependency('absl_strings')]
 fmt = dependency('fmt')
@@ -16,4 +17,8 @@ subdir('protocol')
 subdir('metrics')
 subdir('pool')
 subdir('proxy')
+
+executable('pgfan', 'proxy/main.cpp', cpp_args: version_flag, install: true,
+  dependencies: [server, explain, dependency('CLI11')])
+
 subdir('tests')

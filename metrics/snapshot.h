@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -56,6 +57,23 @@ struct Snapshot {
     std::string explanation;
     uint64_t count = 0;
   };
+  // The clients and backends of one database and role, counted.
+  struct Pool {
+    std::string database;
+    std::string role;
+    int active_clients = 0;
+    int waiting_clients = 0;
+    int pinned_clients = 0;
+    Duration longest_wait{};
+    std::array<int, value_count<BackendState>()> backends{};
+
+    [[nodiscard]] int in(BackendState state) const {
+      return backends.at(static_cast<size_t>(state));
+    }
+  };
+
+  // Sorted by database and role.
+  [[nodiscard]] std::vector<Pool> pools(Time now) const;
 
   std::vector<Client> clients;
   std::vector<Backend> backends;

@@ -1,0 +1,27 @@
+#include "proxy/config/config.h"
+
+#include <fmt/core.h>
+
+namespace pgfan::config {
+
+std::string Endpoint::text() const {
+  if (!port) return host;
+  if (host.find(':') != std::string::npos) return fmt::format("[{}]:{}", host, *port);
+  return fmt::format("{}:{}", host, *port);
+}
+
+const Fanout& Config::fanout_for(std::string_view user, std::string_view database,
+                                 std::string_view application_name) const {
+  const auto admits = [](const std::optional<std::string>& wanted, std::string_view value) {
+    return !wanted || *wanted == value;
+  };
+  for (const Rule& rule : rules) {
+    if (admits(rule.user, user) && admits(rule.database, database) &&
+        admits(rule.application_name, application_name)) {
+      return rule.fanout;
+    }
+  }
+  return fanout;
+}
+
+}  // namespace pgfan::config

@@ -1,0 +1,11 @@
+config = declare_dependency(
+  include_directories: root,
+  dependencies: login,
+  link_with: static_library('config',
+    'config.cpp',
+    'document.cpp',
+    'load.cpp',
+    'settings.cpp',
+    'text_file.cpp',
+    'units.cpp',
+    dependencies: [login, libpq, dependency('tomlplusplus')]))

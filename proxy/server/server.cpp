@@ -1,0 +1,172 @@
+#include "proxy/server/server.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "proxy/admin/console.h"
+#include "proxy/config/units.h"
+#include "proxy/server/http.h"
+#include "proxy/server/listener.h"
+#include "proxy/server/log.h"
+#include "proxy/server/overflow.h"
+#include "proxy/server/watch.h"
+#include "proxy/service.h"
+
+namespace pgfan::server {
+namespace {
+
+// Threads inherit the mask, so that these signals arrive only through the descriptor.
+Descriptor catch_signals() {
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// The main thread: it accepts, takes signals and runs the admin console.
+class Server {
+ public:
+  Server(const config::Sources& sources, std::shared_ptr<const config::Config> config,
+         Descriptor signals)
+      : sources_(sources),
+        config_(std::move(config)),
+        signals_(loop_, std::move(signals), [this] { on_signal(); }),
+        deadline_(loop_, [this] { give_up("shutdown_timeout passed"); }),
+        overflow_(loop_),
+        listener_(std::in_place, loop_, config_->listen,
+                  [this](Descriptor socket, Listener::Supply supply) {
+                    on_client(std::move(socket), supply);
+                  }),
+        console_(loop_, service_, config_, [this] { return reload(); }),
+        service_(config_, metrics_, history_,
+                 [this](login::Admission admission) { console_.adopt(std::move(admission)); }) {
+    std::string page;
+    if (!config_->metrics_listen.empty()) {
+      http_.emplace(
+          config_->metrics_listen,
+          metrics::Endpoint::Sources{metrics_, history_, [this] { return service_.snapshot(); },
+                                     [this] { return obstacle(); }});
+      page = "; metrics on " + http_->addresses();
+    }
+    spdlog::info("pgfan {} listening on {} for {}{}", PGFAN_VERSION, listener_->addresses(),
+                 config_->upstream->description(), page);
+  }
+
+  void run() { loop_.run(); }
+
+ private:
+  enum class State : uint8_t { serving, draining };
+
+  void on_client(Descriptor socket, Listener::Supply supply) {
+    if (supply == Listener::Supply::ample) return service_.adopt(socket.release());
+    metrics_.login_failures.Increment();
+    overflow_.refuse(std::move(socket), config_->login);
+  }
+
+  void on_signal() {
+    signalfd_siginfo signal{};
+    while (read(signals_.descriptor(), &signal, sizeof signal) > 0) {
+      if (signal.ssi_signo == SIGHUP) {
+        reload();
+      } else if (state_ == State::serving) {
+        drain();
+      } else {
+        give_up("told again to stop");
+      }
+    }
+  }
+
+  admin::Reload reload() {
+    config::Loaded loaded;
+    try {
+      loaded = config::load(sources_, config_.get());
+    } catch (const std::runtime_error& error) {
+      spdlog::error("reload failed, so nothing changed: {}", error.what());
+      metrics_.reload_failures.Increment();
+      return {.failure = error.what()};
+    }
+    config_ = std::move(loaded.config);
+    configure_log(config_->log);
+    service_.reload(config_);
+
+    admin::Reload result;
+    for (const std::string& key : loaded.held_back) {
+      result.warnings.push_back(key + " keeps its old value until pgfan is restarted");
+      spdlog::warn("{}", result.warnings.back());
+    }
+    spdlog::info("config reloaded");
+    metrics_.reloads.Increment();
+    return result;
+  }
+
+  void drain() {
+    state_ = State::draining;
+    listener_.reset();
+    spdlog::info("stopping; open transactions have {} to finish",
+                 config::format_duration(config_->shutdown_timeout));
+    deadline_.start(config_->shutdown_timeout);
+    service_.drain([this] { loop_.stop(); });
+  }
+
+  void give_up(std::string_view cause) {
+    spdlog::warn("{}; closing the clients that remain", cause);
+    loop_.stop();
+  }
+
+  // On the HTTP thread. Taking a snapshot also shows that every worker answers.
+  std::string_view obstacle() {
+    if (state_ == State::draining) return "draining";
+    return service_.snapshot().paused ? "paused" : "";
+  }
+
+  const config::Sources& sources_;
+  std::shared_ptr<const config::Config> config_;
+  std::atomic<State> state_ = State::serving;
+  metrics::Metrics metrics_;
+  metrics::History history_;
+  protocol::Loop loop_;
+  Watch signals_;
+  protocol::Timer deadline_;
+  Overflow overflow_;
+  std::optional<Listener> listener_;
+  // The workers call the console, and the HTTP thread calls the workers, so they end in that order
+  // reversed.
+  admin::Console console_;
+  Service service_;
+  std::optional<Http> http_;
+};
+
+}  // namespace
+
+int run(const config::Sources& sources) {
+  std::shared_ptr<const config::Config> config = config::load(sources).config;
+  Descriptor signals = catch_signals();
+  raise_descriptor_limit();
+  open_log();
+  configure_log(config->log);
+
+  std::optional<Server> server;
+  try {
+    server.emplace(sources, std::move(config), std::move(signals));
+  } catch (const std::runtime_error& error) {
+    spdlog::error("{}", error.what());
+    return EXIT_FAILURE;
+  }
+  server->run();
+  return EXIT_SUCCESS;
+}
+
+}  // namespace pgfan::server

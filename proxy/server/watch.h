@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "protocol/loop.h"
+#include "proxy/server/descriptor.h"
+
+struct uv_poll_s;
+
+namespace pgfan::server {
+
+// Calls back, from the loop, whenever a descriptor is readable. Not to be destroyed in its
+// callback.
+class Watch {
+ public:
+  Watch(protocol::Loop& loop, Descriptor descriptor, std::function<void()> on_readable);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  [[nodiscard]] int descriptor() const { return descriptor_.get(); }
+  // On at first.
+  void set_watching(bool watching);
+
+ private:
+  Descriptor descriptor_;
+  std::function<void()> on_readable_;
+  // Freed by the loop, after this object is gone.
+  uv_poll_s* poll_;
+};
+
+}  // namespace pgfan::server
