@@ -21,4 +21,5 @@ subdir('proxy')
 executable('pgfan', 'proxy/main.cpp', cpp_args: version_flag, install: true,
   dependencies: [server, explain, dependency('CLI11')])
 
+subdir('deploy')
 subdir('tests')
