@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "pool/credentials.h"
+#include "pool/server_facts.h"
 #include "pool/upstream.h"
 #include "protocol/error.h"
 #include "protocol/stream.h"
@@ -14,17 +15,6 @@ namespace pgfan::pool {
 
 // Where a backend is, and how to reach it again with a cancel.
 struct CancelTarget;
-
-// What a new backend said about its server. A fact it would not give is empty or zero.
-struct ServerFacts {
-  // Equal on two connections only if both reach the same run of the same server. It is the text of
-  // `extract(epoch from pg_postmaster_start_time())`.
-  std::string start_time;
-  // Connections that ordinary roles could still open, this one already counted as taken.
-  std::optional<int> free_connections;
-  // Of an empty exchange, the best of a few.
-  Duration round_trip{};
-};
 
 struct Opened {
   // Idle after ReadyForQuery, with no listener and no prepared statement.
@@ -36,7 +26,7 @@ struct Opened {
 };
 
 // Opens one backend connection: resolves, tries each host, negotiates TLS and logs in, within the
-// upstream's connect_timeout. Destroying it abandons the attempt.
+// upstream's connect_timeout for each address. Destroying it abandons the attempt.
 class Dial {
  public:
   // The error is FATAL and fit to send to a client: the server's own, or one naming the cause.
@@ -46,7 +36,13 @@ class Dial {
   // once, from the loop, and may destroy the Dial.
   Dial(protocol::Loop& loop, std::shared_ptr<const Upstream> upstream, protocol::Parameters startup,
        std::shared_ptr<const Credentials> credentials, std::function<void(Result)> done);
+  Dial(const Dial&) = delete;
+  Dial& operator=(const Dial&) = delete;
   ~Dial();
+
+ private:
+  class Search;
+  std::shared_ptr<Search> search_;
 };
 
 // Sends a CancelRequest. `done` is called once, from the loop: with true when the server has closed

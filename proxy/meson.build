@@ -1,8 +1,8 @@
 # Until their authors replace these lines, they switch off whatever needs them.
-login = disabler()
 explain = disabler()
 service = disabler()
 
+subdir('login')
 subdir('config')
 subdir('admin')
 subdir('server')

@@ -1,0 +1,75 @@
+#include "pool/server_facts.h"
+
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+
+namespace pgfan::pool {
+namespace {
+
+enum Column : uint8_t {
+  start_time_column,
+  in_recovery,
+  read_only,
+  max_connections,
+  superuser_reserved,
+  reserved,
+  role_limit,
+  database_limit,
+  open,
+  open_as_role,
+  open_in_database,
+  column_count,
+};
+
+}  // namespace
+
+// It runs under a client's search_path, so every name is qualified. A new backend has loaded no
+// catalog yet, so it reads no large view and leaves the arithmetic to us. Workers that belong to a
+// role are counted as connections, which errs on the safe side.
+const std::string_view ServerFacts::kQuery = R"(
+select extract(epoch from pg_catalog.pg_postmaster_start_time()),
+  pg_catalog.pg_is_in_recovery(),
+  pg_catalog.current_setting('transaction_read_only'),
+  pg_catalog.current_setting('max_connections'),
+  pg_catalog.current_setting('superuser_reserved_connections'),
+  pg_catalog.current_setting('reserved_connections', true),
+  case when not r.rolsuper then r.rolconnlimit end,
+  case when not r.rolsuper then d.datconnlimit end,
+  taken.*
+from pg_catalog.pg_roles r, pg_catalog.pg_database d, lateral (
+  select pg_catalog.count(*),
+    pg_catalog.count(*) filter (where a.usesysid operator(pg_catalog.=) r.oid),
+    pg_catalog.count(*) filter (where a.datid operator(pg_catalog.=) d.oid)
+  from pg_catalog.pg_stat_get_activity(null) a
+  where a.usesysid is not null and a.datid is not null) taken
+where r.rolname operator(pg_catalog.=) session_user
+  and d.datname operator(pg_catalog.=) pg_catalog.current_database())";
+
+void ServerFacts::learn(const protocol::Row& row, const protocol::Parameters& reported) {
+  if (row.size() != column_count) {
+    const auto standby = reported.find("in_hot_standby");
+    const auto by_default = reported.find("default_transaction_read_only");
+    if (standby == reported.end() || by_default == reported.end()) return;
+    is_standby = standby->second == "on";
+    is_read_only = *is_standby || by_default->second == "on";
+    return;
+  }
+  start_time = row[start_time_column].value_or("");
+  is_standby = row[in_recovery] == "t";
+  is_read_only = row[read_only] == "on";
+
+  const auto number = [&](Column column, int fallback) -> int64_t {
+    int value = 0;
+    return absl::SimpleAtoi(row[column].value_or(""), &value) && value >= 0 ? value : fallback;
+  };
+  const auto all = static_cast<int>(number(max_connections, 0));
+  if (all == 0) return;
+  const int64_t room =
+      std::min({all - number(superuser_reserved, 0) - number(reserved, 0) - number(open, 0),
+                number(role_limit, all) - number(open_as_role, 0),
+                number(database_limit, all) - number(open_in_database, 0)});
+  free_connections = static_cast<int>(std::max<int64_t>(room, 0));
+}
+
+}  // namespace pgfan::pool

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "protocol/values.h"
+
+namespace pgfan::pool {
+
+// What a new backend said about its server. A fact it would not give is empty or zero.
+struct ServerFacts {
+  // Equal on two connections only if both reach the same run of the same server. It is the text of
+  // `extract(epoch from pg_postmaster_start_time())`.
+  std::string start_time;
+  // Connections that this role could still open to this database without touching the reserved
+  // ones, this one already counted as taken.
+  std::optional<int> free_connections;
+  // Of an empty exchange, the best of a few.
+  Duration round_trip{};
+  std::optional<bool> is_standby;
+  std::optional<bool> is_read_only;
+
+  static const std::string_view kQuery;
+  // From the row of kQuery, which is empty if that failed, and from ParameterStatus.
+  void learn(const protocol::Row& row, const protocol::Parameters& reported);
+};
+
+}  // namespace pgfan::pool
