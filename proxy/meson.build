@@ -2,6 +2,7 @@
 explain = disabler()
 service = disabler()
 
+subdir('sql')
 subdir('login')
 subdir('config')
 subdir('admin')

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,17 +14,23 @@ namespace pgfan::sql {
 // Parsing recurses, so it runs only on a thread with this much stack. Input is bounded to fit.
 inline constexpr size_t kParserStackSize = size_t{512} << 20U;
 
-// Turns shapes into verdicts. It touches no socket: the caller runs the catalog queries it asks for,
-// each in a read-only transaction after kCatalogPreamble. Used by one thread at a time.
+// Turns shapes into verdicts. It touches no socket: the caller runs the catalog queries it asks
+// for, each in a read-only transaction after kCatalogPreamble. Used by one thread at a time.
 class Analysis {
  public:
   Analysis(std::vector<std::string> shapes, std::vector<std::string> safe_functions);
   ~Analysis();
+  Analysis(const Analysis&) = delete;
+  Analysis& operator=(const Analysis&) = delete;
 
   // Takes the rows of the last query (none at first). Returns the next, or nothing when finished.
   std::optional<protocol::Command> step(const protocol::Rows& rows);
   // When finished: one for each shape.
   std::vector<Verdict> take_verdicts();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // One statement that makes the current transaction fit for catalog queries, whatever the session's

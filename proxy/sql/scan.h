@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,7 +36,8 @@ struct Marks {
   bool parameters : 1 = false;
   // A string constant that could be read as 'now', 'today', 'tomorrow' or 'yesterday'.
   bool clock_literal : 1 = false;
-  // A string constant that could be read as a date, time or interval.
+  // A string constant that could be read as a date, time or interval, and so may mean something
+  // else under other settings. One like '7 days' cannot, and does not count.
   bool date_literal : 1 = false;
   // A multi-statement Query that holds it must not be taken apart: it names current_query or
   // statement_timestamp anywhere, or draws a notice from the server's lexer.
@@ -62,9 +64,23 @@ struct Scanned {
 // so it reuses its memory. One for each thread.
 class Scanner {
  public:
+  Scanner();
+  ~Scanner();
+  Scanner(const Scanner&) = delete;
+  Scanner& operator=(const Scanner&) = delete;
+
   // The statements, empty ones left out; valid until the next call. Null if it is not certain that
-  // the server would read the text the same way.
+  // the server would read the text the same way, or if it is beyond the bounds below.
   const std::vector<Scanned>* scan(std::string_view text, Dialect dialect);
+
+  static constexpr size_t kMaxText = size_t{16} << 20U;
+  static constexpr size_t kMaxStatements = 200'000;
+  static constexpr size_t kMaxNesting = 10'000;
+
+ private:
+  class Pass;
+  struct Memory;
+  std::unique_ptr<Memory> memory_;
 };
 
 // The shape with every constant hidden, at most 400 bytes of valid UTF-8: fit for a page or a log.

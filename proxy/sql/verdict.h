@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "metrics/labels.h"
@@ -13,7 +14,8 @@ namespace pgfan::sql {
 enum class Kind : uint8_t {
   // Changes nothing, and needs nothing of home but settings, clock and snapshot.
   read,
-  // May change data and can run alone in autocommit on any backend: DML, SELECT FOR UPDATE, calls of
+  // May change data and can run alone in autocommit on any backend: DML, SELECT FOR UPDATE, calls
+  // of
   // volatile functions, CALL, REFRESH MATERIALIZED VIEW, CREATE INDEX, VACUUM, ANALYZE.
   write,
   other,
@@ -52,7 +54,12 @@ struct Effects {
 
 // The catalog rows that a verdict rests on.
 struct Stamp {
-  [[nodiscard]] bool empty() const;
+  // The arguments of stamp_query(): where to look, and a digest of what was there.
+  std::vector<std::string> parameters;
+
+  // True if the verdict rests on no row, and so never needs a check.
+  [[nodiscard]] bool empty() const { return parameters.empty(); }
+  bool operator==(const Stamp&) const = default;
 };
 
 // Holds for every role and search path: a name stands for all objects so named, in any schema but
@@ -83,12 +90,31 @@ struct Verdict {
 // The built-in settings that helpers always get from home, and so the only ones a read may name.
 // None is privileged, and all exist in every supported server version.
 inline constexpr std::array kMirroredSettings = std::to_array<std::string_view>({
-    "search_path", "timezone", "datestyle", "intervalstyle", "timezone_abbreviations",
-    "extra_float_digits", "bytea_output", "xmlbinary", "xmloption", "array_nulls",
-    "standard_conforming_strings", "backslash_quote", "transform_null_equals",
-    "quote_all_identifiers", "lc_monetary", "lc_numeric", "lc_time", "default_text_search_config",
-    "gin_fuzzy_search_limit", "row_security", "client_min_messages", "client_encoding",
-    "statement_timeout", "session_authorization", "role",
+    "search_path",
+    "timezone",
+    "datestyle",
+    "intervalstyle",
+    "timezone_abbreviations",
+    "extra_float_digits",
+    "bytea_output",
+    "xmlbinary",
+    "xmloption",
+    "array_nulls",
+    "standard_conforming_strings",
+    "backslash_quote",
+    "transform_null_equals",
+    "quote_all_identifiers",
+    "lc_monetary",
+    "lc_numeric",
+    "lc_time",
+    "default_text_search_config",
+    "gin_fuzzy_search_limit",
+    "row_security",
+    "client_min_messages",
+    "client_encoding",
+    "statement_timeout",
+    "session_authorization",
+    "role",
 });
 
 // One row, one column: "t" if the catalog rows are as stamped, else "f". Fixed SQL, which callers

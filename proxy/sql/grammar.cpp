@@ -1,0 +1,85 @@
+#include "proxy/sql/grammar.h"
+
+#include <pg_query.h>
+
+#include <vector>
+
+#include "proxy/sql/analysis.h"
+#include "proxy/sql/lexer.h"
+#include "proxy/sql/uses.h"
+
+namespace pgfan::sql {
+namespace {
+
+constexpr size_t kMaxSplitText = size_t{1} << 20U;
+constexpr size_t kMaxTreeTokens = 2 * kMaxParsedText;
+
+// The library has the grammar of PostgreSQL 15. These are syntax errors on some other version.
+bool depends_on_version(const Token& token, const Token& next) {
+  if (token.is("system_user")) return true;
+  if (token.is("merge")) return next.is("into");
+  return next.is('(') &&
+         token.is_any({"json", "json_array", "json_arrayagg", "json_exists", "json_objectagg",
+                       "json_query", "json_scalar", "json_serialize", "json_table", "json_value",
+                       "merge_action"});
+}
+
+}  // namespace
+
+bool fits_parser(std::string_view text) {
+  if (text.size() > kMaxParsedText) return false;
+  // The tree of SET (a, b) = source repeats the source for each column, and that can nest.
+  struct Level {
+    size_t base_copies = 1;
+    size_t copies = 1;
+    size_t elements = 1;
+    bool in_set_clause = false;
+  };
+  std::vector<Level> levels(1);
+  size_t tokens = 0;
+  Lexer lexer(text);
+  for (Token token = lexer.next(); !token.is_last(); token = lexer.next()) {
+    Level& level = levels.back();
+    tokens += level.copies * (1 + (token.text.size() / 64));
+    if (tokens > kMaxTreeTokens) return false;
+    if (token.is("set")) {
+      level.in_set_clause = true;
+    } else if (token.is(',') || token.is(';')) {
+      level.copies = level.base_copies;
+      ++level.elements;
+    } else if (token.is('(') || token.is('[')) {
+      levels.push_back({.base_copies = level.copies, .copies = level.copies});
+    } else if ((token.is(')') || token.is(']')) && levels.size() > 1) {
+      const size_t columns = level.elements;
+      levels.pop_back();
+      if (levels.back().in_set_clause && lexer.peek().is('=')) levels.back().copies *= columns;
+    }
+  }
+  return true;
+}
+
+std::optional<std::string> parse_to_json(std::string_view text) {
+  const PgQueryParseResult result = pg_query_parse(std::string(text).c_str());
+  std::optional<std::string> json;
+  if (result.error == nullptr) json = result.parse_tree;
+  pg_query_free_parse_result(result);
+  return json;
+}
+
+bool parses_as(std::string_view text, size_t statements) {
+  if (text.size() > kMaxSplitText || !is_readable(text, true)) return false;
+  Lexer lexer(text);
+  Token previous;
+  for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {
+    if (token.kind == TokenKind::unsure || depends_on_version(previous, token)) return false;
+    previous = token;
+  }
+  if (depends_on_version(previous, {})) return false;
+
+  const PgQuerySplitResult result = pg_query_split_with_parser(std::string(text).c_str());
+  const bool parses = result.error == nullptr && static_cast<size_t>(result.n_stmts) == statements;
+  pg_query_free_split_result(result);
+  return parses;
+}
+
+}  // namespace pgfan::sql

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the value of a string constant could mean. names_clock() of scan.h belongs here too.
+namespace pgfan::sql {
+
+// Whether it could be a date, time or interval whose meaning depends on the session's settings.
+bool could_be_date(std::string_view value);
+
+// Whether it has only the characters of a setting's name, and is short enough for one.
+bool is_setting_name(std::string_view value);
+
+inline bool is_custom_setting(std::string_view name) {
+  return name.find('.') != std::string_view::npos;
+}
+
+// Appends, in lower case, all in `text` that looks like the name of a custom setting.
+void find_custom_settings(std::string_view text, std::vector<std::string>& names);
+
+}  // namespace pgfan::sql

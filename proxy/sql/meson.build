@@ -1,0 +1,28 @@
+sql_deps = [
+  protocol,
+  cpp.find_library('pg_query', has_headers: 'pg_query.h'),
+  dependency('simdjson', include_type: 'system'),
+]
+sql = declare_dependency(
+  include_directories: root,
+  dependencies: sql_deps,
+  link_with: static_library('sql',
+    'analysis.cpp',
+    'builtins.cpp',
+    'catalog.cpp',
+    'clock.cpp',
+    'closure.cpp',
+    'closure_relations.cpp',
+    'constants.cpp',
+    'findings.cpp',
+    'grammar.cpp',
+    'lead.cpp',
+    'lexer.cpp',
+    'literals.cpp',
+    'node_tree.cpp',
+    'parse_tree.cpp',
+    'parser_thread.cpp',
+    'plpgsql.cpp',
+    'scan.cpp',
+    'sources.cpp',
+    include_directories: root, dependencies: sql_deps))
