@@ -1,14 +1,20 @@
 # Unit tests that need a server read its connection string from PGFAN_TEST_DSN, which tests/run sets.
 unit_sources = files(
   'unit/main.cpp',
+  'unit/sql_effects_test.cpp',
+  'unit/sql_read_test.cpp',
+  'unit/sql_scan_test.cpp',
 )
 
 unit_deps = [
   protocol,
+  libpq,
+  sql,
 ]
 
 # Each NAME is fuzz/NAME_fuzz.cpp, with seed inputs in fuzz/NAME_corpus/ if it has any.
 fuzz_targets = [
+  'sql',
 ]
 
 doctest = dependency('doctest', required: false, disabler: true)

@@ -129,10 +129,29 @@ Behaviour behaviour_of_extension(const FunctionRow& function) {
 // A user's name for a built-in routine hides which rule applies, so only the routines from which
 // extensions and range types are made pass.
 Behaviour behaviour_of_alias(const FunctionRow& function) {
-  const bool harmless = starts_with_any(
-      function.entry.code, {"text", "bpchar", "varchar", "bytea", "bool", "int2", "int4", "int8",
-                            "float", "numeric", "hash", "bt", "name", "uuid_", "md5_", "rtrim", "ltrim", "lower", "upper", "network_",
-                            "range_constructor", "multirange_constructor", "array_agg_"});
+  const bool harmless = starts_with_any(function.entry.code, {"text",
+                                                              "bpchar",
+                                                              "varchar",
+                                                              "bytea",
+                                                              "bool",
+                                                              "int2",
+                                                              "int4",
+                                                              "int8",
+                                                              "float",
+                                                              "numeric",
+                                                              "hash",
+                                                              "bt",
+                                                              "name",
+                                                              "uuid_",
+                                                              "md5_",
+                                                              "rtrim",
+                                                              "ltrim",
+                                                              "lower",
+                                                              "upper",
+                                                              "network_",
+                                                              "range_constructor",
+                                                              "multirange_constructor",
+                                                              "array_agg_"});
   if (!harmless) return Behaviour::unknown;
   return function.is_volatile() ? Behaviour::changes_data : Behaviour::pure;
 }
@@ -145,10 +164,10 @@ Behaviour behaviour_of(const Entry& function) {
                                   : behaviour_of_alias({function});
 }
 
-std::vector<std::string_view> library_settings(const Entry& function) {
-  std::vector<std::string_view> names;
+std::vector<std::string> library_settings(const Entry& function) {
+  std::vector<std::string> names;
   for (const LibrarySetting& setting : kLibrarySettings) {
-    if (library_of(function).starts_with(setting.library)) names.push_back(setting.name);
+    if (library_of(function).starts_with(setting.library)) names.emplace_back(setting.name);
   }
   return names;
 }

@@ -32,7 +32,7 @@ Behaviour behaviour_of(const Entry& function);
 
 // The settings of the extension that a C function belongs to. pg_settings hides them until its
 // library is loaded.
-std::vector<std::string_view> library_settings(const Entry& function);
+std::vector<std::string> library_settings(const Entry& function);
 bool is_library_setting(std::string_view name);
 
 // Syntax of newer servers that the grammar of 15 takes for a call of this function.

@@ -11,6 +11,11 @@ namespace {
 // Each is asked for with every probe of the session.
 constexpr size_t kMaxSettings = 256;
 
+// Empty if it is computed.
+std::string setting_of(const Call& call) {
+  return is_setting_name(call.text) ? lowered(call.text) : "";
+}
+
 std::vector<std::string> listed(const std::set<std::string>& names) {
   return {names.begin(), names.end()};
 }
@@ -21,8 +26,8 @@ void Findings::add_code(const Uses& uses, const Place& place) {
   if (uses.obstacle) obstruct(uses.obstacle->reason, uses.obstacle->words, place);
   add_effects(uses.effects, place);
   open_names_.insert(uses.open_names.begin(), uses.open_names.end());
+  add_settings_written(uses.settings_written, place);
   if (!place.trusted) {
-    settings_written_.insert(uses.settings_written.begin(), uses.settings_written.end());
     if (uses.catches_timeouts && !catcher_) catcher_ = place;
     if (uses.obstacle && uses.obstacle->reason == Reason::write && kind_ == Kind::read) {
       kind_ = Kind::write;
@@ -37,7 +42,7 @@ void Findings::add_code(const Uses& uses, const Place& place) {
 
 void Findings::add_call(const Entry& function, const Call& call, bool clock_in_reach,
                         const Place& place) {
-  for (const std::string_view name : library_settings(function)) settings_read_.emplace(name);
+  for (const std::string& name : library_settings(function)) settings_read_.insert(name);
   const auto refuse = [&](Reason reason, std::string_view which, const Effects& effects) {
     obstruct(reason, fmt::format("calls {}(), which {}", function.name, which), place);
     add_effects(effects, place);
@@ -94,15 +99,14 @@ void Findings::add_call(const Entry& function, const Call& call, bool clock_in_r
       break;
     case Behaviour::runs_sql:
       refuse(Reason::dynamic_sql, "runs code that its arguments choose", {.opaque = true});
+      add_settings_written(custom_settings_in(call.text), place);
       break;
     case Behaviour::unknown:
       refuse(Reason::volatile_function,
              "is compiled code that may do anything; list it in fanout.safe_functions if it only"
              " reads",
              {.opaque = true});
-      if (!place.trusted) {
-        for (const auto name : library_settings(function)) settings_written_.emplace(name);
-      }
+      add_settings_written(library_settings(function), place);
       break;
   }
 }
@@ -125,7 +129,7 @@ void Findings::add_set_clause(const std::string& setting, const Place& place) {
 }
 
 void Findings::add_setting_read(const Call& call, const Place& place) {
-  const std::string& name = call.setting;
+  const std::string name = setting_of(call);
   if (is_custom_setting(name) || name == "application_name") {
     settings_read_.insert(name);
   } else if (std::ranges::find(kMirroredSettings, name) == kMirroredSettings.end()) {
@@ -138,12 +142,17 @@ void Findings::add_setting_read(const Call& call, const Place& place) {
 }
 
 void Findings::add_setting_change(const Call& call, const Place& place) {
+  const std::string name = setting_of(call);
   const bool lasts = !call.is_local.value_or(false);
   add_effects({.sets_session = lasts,
                .sets_local = call.is_local.value_or(true),
-               .sets_unknown_name = lasts && call.setting.empty()},
+               .sets_unknown_name = lasts && name.empty()},
               place);
-  if (is_custom_setting(call.setting) && !place.trusted) settings_written_.insert(call.setting);
+  if (is_custom_setting(name)) add_settings_written({name}, place);
+}
+
+void Findings::add_settings_written(const std::vector<std::string>& names, const Place& place) {
+  if (!place.trusted) settings_written_.insert(names.begin(), names.end());
 }
 
 void Findings::add_table(const std::string& name, Access access, const Place& place) {

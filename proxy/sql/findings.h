@@ -53,6 +53,7 @@ class Findings {
  private:
   void add_effects(const Effects& effects, const Place& place);
   void add_setting_read(const Call& call, const Place& place);
+  void add_settings_written(const std::vector<std::string>& names, const Place& place);
   void add_setting_change(const Call& call, const Place& place);
 
   Kind kind_;

@@ -38,12 +38,14 @@ bool fits_parser(std::string_view text) {
   std::vector<Level> levels(1);
   size_t tokens = 0;
   Lexer lexer(text);
-  for (Token token = lexer.next(); !token.is_last(); token = lexer.next()) {
+  Token previous;
+  Token token = lexer.next();
+  for (; !token.is_last(); previous = token, token = lexer.next()) {
     Level& level = levels.back();
     tokens += level.copies * (1 + (token.text.size() / 64));
     if (tokens > kMaxTreeTokens) return false;
-    if (token.is("set")) {
-      level.in_set_clause = true;
+    if (token.is_any({"set", "where"}) && !previous.is('.')) {
+      level.in_set_clause = token.is("set");
     } else if (token.is(',') || token.is(';')) {
       level.copies = level.base_copies;
       ++level.elements;
@@ -55,7 +57,7 @@ bool fits_parser(std::string_view text) {
       if (levels.back().in_set_clause && lexer.peek().is('=')) levels.back().copies *= columns;
     }
   }
-  return true;
+  return token.kind == TokenKind::end;
 }
 
 std::optional<std::string> parse_to_json(std::string_view text) {

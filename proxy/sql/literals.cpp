@@ -96,7 +96,8 @@ bool is_setting_name(std::string_view value) {
          std::ranges::all_of(value, is_setting_byte);
 }
 
-void find_custom_settings(std::string_view text, std::vector<std::string>& names) {
+std::vector<std::string> custom_settings_in(std::string_view text) {
+  std::vector<std::string> names;
   while (!text.empty()) {
     take_while(text, [](char c) { return !is_letter(c) && c != '_'; });
     const std::string_view name =
@@ -105,6 +106,7 @@ void find_custom_settings(std::string_view text, std::vector<std::string>& names
       names.push_back(lowered(name));
     }
   }
+  return names;
 }
 
 }  // namespace pgfan::sql

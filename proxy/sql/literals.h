@@ -17,7 +17,7 @@ inline bool is_custom_setting(std::string_view name) {
   return name.find('.') != std::string_view::npos;
 }
 
-// Appends, in lower case, all in `text` that looks like the name of a custom setting.
-void find_custom_settings(std::string_view text, std::vector<std::string>& names);
+// All in `text` that looks like the name of a custom setting, in lower case.
+std::vector<std::string> custom_settings_in(std::string_view text);
 
 }  // namespace pgfan::sql

@@ -1,4 +1,5 @@
 sql_deps = [
+  absl,
   protocol,
   cpp.find_library('pg_query', has_headers: 'pg_query.h'),
   dependency('simdjson', include_type: 'system'),

@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "proxy/sql/lexer.h"
-#include "proxy/sql/literals.h"
 #include "proxy/sql/uses.h"
 
 namespace pgfan::sql {
@@ -269,7 +268,7 @@ class NodeReader {
   void add_call(const Value& function, const Value& arguments) {
     const std::vector<Value>& items = arguments.items;
     Call& call = uses_.calls.emplace_back(Call{{.oid = function.number()}, items.size()});
-    if (!items.empty() && is_setting_name(items[0].text())) call.setting = lowered(items[0].text());
+    if (!items.empty()) call.text = items[0].text();
     if (items.size() > 2 && items[2].oid == kBoolean && !items[2].bytes.empty()) {
       call.is_local = items[2].bytes.find_first_not_of('\0') != std::string::npos;
     }

@@ -147,9 +147,9 @@ class TreeReader {
                  !read_write(field, inner) && !read_utility(field, inner)) {
         read_unknown(field);
         return;
-}
-// LOCK reads none of the tables that it names.
-if (field != "LockStmt") walk(inner);
+      }
+      // LOCK reads none of the tables that it names.
+      if (field != "LockStmt") walk(inner);
     });
   }
 
@@ -393,8 +393,7 @@ if (field != "LockStmt") walk(inner);
       }
       return;
     }
-    const std::string_view first = string_constant(arguments[0]);
-    if (is_setting_name(first)) call.setting = lowered(first);
+    call.text = string_constant(arguments[0]);
     if (arguments.size() < 3) return;
     if (const Json flag = arguments[2]["A_Const"]["boolval"]) {
       call.is_local = flag["boolval"].as<bool>();
@@ -417,7 +416,7 @@ void read_sql(std::string_view text, Uses& uses) {
     uses.kind = Kind::other;
     assume_settings_written(text, uses);
   };
-  if (!fits_parser(text)) return fail("is too long to analyse");
+  if (!fits_parser(text)) return fail("is too long or too unusual to analyse");
   const std::optional<std::string> json =
       is_readable(text, true) ? parse_to_json(text) : std::nullopt;
   if (!json) return fail("does not parse with the grammar of PostgreSQL 15");

@@ -78,6 +78,10 @@ bool accept_assignment(Tokens& tokens) {
   return true;
 }
 
+void add_settings_in(std::string_view text, Uses& uses) {
+  std::ranges::move(custom_settings_in(text), std::back_inserter(uses.settings_written));
+}
+
 class BodyReader {
  public:
   BodyReader(Tokens tokens, Uses& uses) : rest_(tokens), uses_(uses) {}
@@ -299,6 +303,9 @@ void read_plpgsql(std::string_view body, Uses& uses) {
   } else {
     uses.give_up(Reason::unparsed, "has text that pgfan cannot read");
   }
+  // Following blocks within blocks would cost the square of their length.
+  if (!uses.blocks.empty()) uses.effects.opaque = true;
+  uses.blocks.clear();
   if (uses.effects.opaque) assume_settings_written(body, uses);
 }
 
@@ -311,7 +318,7 @@ void read_other_language(std::string_view body, Uses& uses) {
   for (size_t at = text.find("set"); at != std::string::npos; at = text.find("set", at + 1)) {
     constexpr size_t kReach = 100;
     const std::string_view line = std::string_view(text).substr(at, kReach);
-    find_custom_settings(line.substr(0, line.find_first_of(",=\n")), uses.settings_written);
+    add_settings_in(line.substr(0, line.find_first_of(",=\n")), uses);
   }
 }
 
@@ -320,9 +327,9 @@ void assume_settings_written(std::string_view code, Uses& uses) {
   Lexer lexer(code);
   for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {
     if (token.kind == TokenKind::string) {
-      find_custom_settings(token.value(scratch), uses.settings_written);
+      add_settings_in(token.value(scratch), uses);
     } else if (token.kind == TokenKind::unsure) {
-      find_custom_settings(token.text, uses.settings_written);
+      add_settings_in(token.text, uses);
     }
   }
 }

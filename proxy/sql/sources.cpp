@@ -1,6 +1,8 @@
 #include "proxy/sql/sources.h"
 
-#include <fmt/format.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
 
 #include "proxy/sql/analysis.h"
 #include "proxy/sql/lexer.h"
@@ -26,7 +28,7 @@ namespace {
 struct Select {
   std::string_view catalog;
   std::string_view key;
-  std::string_view comparison = "=";
+
   std::string_view filter = {};
   // Together they tell a row from all others.
   std::string_view oid = "x.oid";
@@ -51,7 +53,7 @@ constexpr std::string_view kIsUsers = "x.oid OPERATOR(pg_catalog.>=) '16384'";
 // In the order of Source. Trees and bodies are cut at a length that their readers refuse.
 constexpr std::array<Select, kSources> kSelects = {{
     {.catalog = "pg_class",
-     .key = "relname",
+     .key = "x.relname",
      .filter = "x.relpersistence OPERATOR(pg_catalog.<>) 't'",
      .name = "x.relname",
      .traits = "concat(x.relkind, x.relrowsecurity, x.relhassubclass, x.relhasrules,"
@@ -59,7 +61,7 @@ constexpr std::array<Select, kSources> kSelects = {{
      .numbers = "x.reltype",
      .types = "ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = x.oid)"},
     {.catalog = "pg_proc",
-     .key = "proname",
+     .key = "x.proname",
      .schema = "x.pronamespace",
      .name = "x.proname",
      .traits = "concat(x.prokind, x.provolatile, x.proparallel)",
@@ -71,7 +73,7 @@ constexpr std::array<Select, kSources> kSelects = {{
      .words = "concat_ws(chr(10), (SELECT nspname FROM pg_namespace WHERE oid = x.pronamespace),"
               " array_to_string(x.proconfig, chr(10)))"},
     {.catalog = "pg_operator",
-     .key = "oprname",
+     .key = "x.oprname",
      .filter = kIsUsers,
      .schema = "x.oprnamespace",
      .name = "x.oprname",
@@ -80,7 +82,7 @@ constexpr std::array<Select, kSources> kSelects = {{
      .functions = "ARRAY(SELECT oprcode::oid FROM pg_operator"
                   " WHERE oid = ANY (ARRAY[x.oid, x.oprcom, x.oprnegate]))"},
     {.catalog = "pg_type",
-     .key = "typname",
+     .key = "x.typname",
      .schema = "x.typnamespace",
      .name = "x.typname",
      .traits = "concat(x.typtype, x.typcategory)",
@@ -90,32 +92,32 @@ constexpr std::array<Select, kSources> kSelects = {{
                   " x.typsend::oid, x.typmodin::oid, x.typsubscript::oid)",
      .tree = "x.typdefaultbin"},
     {.catalog = "pg_cast",
-     .key = "oid",
-     .comparison = ">=",
+     .key = "'0'::pg_catalog.oid",
+     .filter = kIsUsers,
      .traits = "x.castcontext",
      .numbers = "concat_ws(' ', x.castsource, x.casttarget)",
      .functions = "x.castfunc"},
     {.catalog = "pg_rewrite",
-     .key = "ev_class",
+     .key = "x.ev_class",
      .name = "x.rulename",
      .traits = "x.ev_type",
      .tree = "concat(x.ev_qual, ' ', x.ev_action)"},
     {.catalog = "pg_policy",
-     .key = "polrelid",
+     .key = "x.polrelid",
      .name = "x.polname",
      .traits = "x.polcmd",
      .tree = "x.polqual",
      .code = "x.polwithcheck"},
     {.catalog = "pg_inherits",
-     .key = "inhparent",
+     .key = "x.inhparent",
      .oid = "x.inhrelid",
      .seed = "x.inhparent",
      .join = "JOIN pg_class c ON c.oid = x.inhrelid",
      .name = "c.relname",
      .traits = "concat(c.relkind, c.relpersistence, c.relispartition)"},
-    {.catalog = "pg_constraint", .key = "contypid", .name = "x.conname", .tree = "x.conbin"},
+    {.catalog = "pg_constraint", .key = "x.contypid", .name = "x.conname", .tree = "x.conbin"},
     {.catalog = "pg_attribute",
-     .key = "attrelid",
+     .key = "x.attrelid",
      .filter = "x.attnum OPERATOR(pg_catalog.>) '0'",
      .oid = "x.attrelid",
      .seed = "x.attnum",
@@ -124,31 +126,31 @@ constexpr std::array<Select, kSources> kSelects = {{
      .tree = "(SELECT adbin FROM pg_attrdef"
              " WHERE x.atthasdef AND adrelid = x.attrelid AND adnum = x.attnum)"},
     {.catalog = "pg_trigger",
-     .key = "tgrelid",
+     .key = "x.tgrelid",
      .name = "x.tgname",
      .numbers = "concat_ws(' ', x.tgtype, x.tgfoid, x.tgconstrrelid)",
      .functions = "x.tgfoid",
      .tree = "x.tgqual",
      .words = "concat_ws(chr(10), x.tgoldtable, x.tgnewtable)"},
     {.catalog = "pg_constraint",
-     .key = "conrelid",
+     .key = "x.conrelid",
      .filter = "x.contype = 'c'",
      .name = "x.conname",
      .tree = "x.conbin"},
     {.catalog = "pg_inherits",
-     .key = "inhrelid",
+     .key = "x.inhrelid",
      .oid = "x.inhparent",
      .join = "JOIN pg_class c ON c.oid = x.inhparent",
      .name = "c.relname"},
     {.catalog = "pg_aggregate",
-     .key = "aggfnoid",
+     .key = "x.aggfnoid",
      .oid = "x.aggfnoid::oid",
      .types = "concat_ws(' ', x.aggtranstype, x.aggmtranstype)",
      .functions = "ARRAY[x.aggtransfn, x.aggfinalfn, x.aggcombinefn, x.aggserialfn,"
                   " x.aggdeserialfn, x.aggmtransfn, x.aggminvtransfn, x.aggmfinalfn]::oid[]"},
     {.catalog = "(SELECT rngtypid AS oid, * FROM pg_range"
                 " UNION ALL SELECT rngmultitypid, * FROM pg_range)",
-     .key = "oid",
+     .key = "x.oid",
      .types = "x.rngsubtype",
      .functions = "concat_ws(' ', x.rngcanonical::oid, x.rngsubdiff::oid)"},
 }};
@@ -159,15 +161,15 @@ bool is_named(size_t source) {
 
 // A row gets a new xmin with each change, except those that VACUUM and ANALYZE make in place.
 std::string digest_of(const Select& select) {
-  return fmt::format(
+  const std::string digest = fmt::format(
       "pg_catalog.hashint8extended(pg_catalog.hashtextextended("
       "x.xmin::pg_catalog.text, {}::pg_catalog.int8), {}::pg_catalog.int8)",
       select.oid, select.seed);
+  return select.schema.empty() ? digest : fmt::format("CASE WHEN {} THEN {} END", kIsUsers, digest);
 }
 
 std::string condition(const Select& select, std::string_view keys) {
-  std::string sql =
-      fmt::format("x.{} OPERATOR(pg_catalog.{}) ANY ({})", select.key, select.comparison, keys);
+  std::string sql = fmt::format("{} OPERATOR(pg_catalog.=) {}", select.key, keys);
   if (!select.filter.empty()) sql += fmt::format(" AND {}", select.filter);
   if (!select.schema.empty()) {
     sql += fmt::format(
@@ -193,29 +195,33 @@ std::string array_literal(const std::set<std::string>& items) {
 
 // No client encoding changes hexadecimal digits.
 std::string bytea_literal(std::string_view bytes) {
-  std::string literal = "\\x";
-  for (const char c : bytes) literal += fmt::format("{:02x}", static_cast<unsigned char>(c));
-  return literal;
+  return "\\x" + absl::BytesToHexString({bytes.data(), bytes.size()});
+}
+
+std::string stamp_branch(size_t source) {
+  const Select& select = kSelects.at(source);
+  // Behind a subquery the keys are hidden from the planner, which so keeps one generic plan.
+  const std::string keys =
+      is_named(source)
+          ? fmt::format("(SELECT pg_catalog.convert_from(${}, 'UTF8')::pg_catalog.name[])",
+                        source + 1)
+          : fmt::format("(SELECT ${}::pg_catalog.oid[])", source + 1);
+  // Asked for many keys at once, it would read a small catalog from end to end.
+  return fmt::format(
+      "SELECT d FROM (SELECT pg_catalog.unnest({})) keys(k),"
+      " LATERAL (SELECT {} FROM pg_catalog.{} x WHERE {} OFFSET 0) found(d)",
+      keys, digest_of(select), select.catalog, condition(select, "k"));
 }
 
 std::string stamp_test() {
   std::vector<std::string> branches;
   for (size_t source = 0; is_stamped(static_cast<Source>(source)); ++source) {
-    const Select& select = kSelects.at(source);
-    // Behind a subquery the keys are hidden from the planner, which so keeps one generic plan.
-    const std::string keys = fmt::format(
-        fmt::runtime(is_named(source) ? "(SELECT pg_catalog.convert_from(${}, 'UTF8')"
-                                        "::pg_catalog.name[])::pg_catalog.name[]"
-                                      : "(SELECT ${}::pg_catalog.oid[])::pg_catalog.oid[]"),
-        source + 1);
-    branches.push_back(fmt::format(
-        "SELECT {} FROM pg_catalog.{} x WHERE {} AND {}", digest_of(select), select.catalog,
-        select.schema.empty() ? "true" : kIsUsers, condition(select, keys)));
+    branches.push_back(stamp_branch(source));
   }
   return fmt::format(
       "coalesce((SELECT pg_catalog.bit_xor(d) FROM ({}) digests(d)), '0')"
       " OPERATOR(pg_catalog.=) ${}",
-      fmt::join(branches, " UNION ALL "), branches.size() + 1);
+      absl::StrJoin(branches, " UNION ALL "), branches.size() + 1);
 }
 
 std::vector<std::string> stamp_parameters(const Stamp& stamp) {
@@ -236,25 +242,24 @@ protocol::Command fetch_query(const Keys& keys, const Keys& oids) {
     const Select& select = kSelects.at(source);
     std::string wanted = parameter(keys.all.at(source), is_named(source) ? "name" : "oid");
     if (!oids.all.at(source).empty()) {
-      wanted += fmt::format(" || ARRAY(SELECT {} FROM {} WHERE oid = ANY ({}))", select.key,
+      wanted += fmt::format(" || ARRAY(SELECT {} FROM {} x WHERE oid = ANY ({}))", select.key,
                             select.catalog, parameter(oids.all.at(source), "oid"));
     }
-    std::string digest = is_stamped(static_cast<Source>(source)) ? digest_of(select) : "0";
-    if (!select.schema.empty()) digest = fmt::format("CASE WHEN {} THEN {} END", kIsUsers, digest);
-    const std::string key =
-        source == static_cast<size_t>(Source::casts)
-            ? std::string(kAllCasts)
-            : fmt::format("x.{}{}", select.key, is_named(source) ? "" : "::oid");
+    const std::string digest = is_stamped(static_cast<Source>(source)) ? digest_of(select) : "0";
+    const std::string key = fmt::format("{}{}", select.key, is_named(source) ? "" : "::oid");
     const std::string tree = fmt::format("left(({})::text, 8000000)", select.tree);
     const std::string code = fmt::format("left(({})::text, 1000000)", select.code);
-    const std::array<std::string_view, static_cast<size_t>(Column::count) - 1> columns = {
-        key,          digest,           select.oid, select.name,     select.traits, select.numbers,
-        select.types, select.functions, tree,       select.language, code,          select.words};
-    branches.push_back(fmt::format("SELECT {}, ({})::text COLLATE \"C\" FROM {} x {} WHERE {}",
-                                   source, fmt::join(columns, ")::text COLLATE \"C\", ("),
-                                   select.catalog, select.join, condition(select, wanted)));
+    std::string columns = std::to_string(source);
+    for (const std::string_view column : std::initializer_list<std::string_view>{
+             key, digest, select.oid, select.name, select.traits, select.numbers, select.types,
+             select.functions, tree, select.language, code, select.words}) {
+      columns += fmt::format(", ({})::text COLLATE \"C\"", column);
+    }
+    branches.push_back(fmt::format("SELECT {} FROM {} x {} WHERE {}", columns, select.catalog,
+                                   select.join,
+                                   condition(select, fmt::format("ANY ({})", wanted))));
   }
-  command.sql = fmt::format("{} LIMIT {}", fmt::join(branches, " UNION ALL "), kMaxFetchedRows);
+  command.sql = fmt::format("{} LIMIT {}", absl::StrJoin(branches, " UNION ALL "), kMaxFetchedRows);
   return command;
 }
 

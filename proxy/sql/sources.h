@@ -33,8 +33,8 @@ enum class Source : uint8_t {
   range_parts,
 };
 inline constexpr size_t kSources = static_cast<size_t>(Source::range_parts) + 1;
-// The one key of Source::casts: the oid from which on they are a user's.
-inline constexpr std::string_view kAllCasts = "16384";
+// All casts that users made have this one key.
+inline constexpr std::string_view kAllCasts = "0";
 
 constexpr bool is_stamped(Source source) {
   return source < Source::table_checks;

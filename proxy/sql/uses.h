@@ -51,8 +51,8 @@ struct Call {
   Ref ref;
   size_t arguments = 0;
   Notation notation = Notation::call;
-  // The first argument in lower case, if it is a constant that can name a setting.
-  std::string setting = {};
+  // The first argument, if it is a string constant.
+  std::string text = {};
   // The third argument, if it is a Boolean constant.
   std::optional<bool> is_local = {};
 };
