@@ -59,6 +59,8 @@ Behaviour behaviour_of_volatile(const FunctionRow& function) {
                        "pg_total_relation_size"})) {
     return Behaviour::measures_table;
   }
+  // Up to PostgreSQL 14 its variant for timetz is volatile. That type counts as a use of the clock.
+  if (name == "timezone") return Behaviour::pure;
   if (name == "set_config") return Behaviour::changes_setting;
   if (name == "currval" || name == "lastval") return Behaviour::sequence_state;
   if (name == "current_query") return Behaviour::statement_bound;

@@ -221,7 +221,7 @@ void Closure::visit_type(const Entry& entry, TypeRole role, const Place& place) 
   const TypeRole parts = role == TypeRole::held && !type.is_domain() ? TypeRole::passed : role;
   use_types(entry.types, parts, inside);
   // Its input and output functions, and a domain's default.
-  if (!type.is_domain() || role != TypeRole::held) follow(entry.uses, inside);
+  if (!type.is_domain() || role == TypeRole::filled) follow(entry.uses, inside);
   if (type.is_domain() && role != TypeRole::held) {
     for (const Entry& check : rows(Source::domain_checks, entry.oid)) {
       follow(check.uses, place.enter(fmt::format("a check of domain {}", entry.name)));
@@ -241,32 +241,37 @@ void Closure::visit_type(const Entry& entry, TypeRole role, const Place& place) 
 }
 
 bool Closure::admit_candidates() {
-  const size_t types_before = types_seen_.size();
-  std::erase_if(candidates_, [this](const Candidate& candidate) {
-    if (!applies(candidate)) return false;
+  // An implicit cast can make the operand that an operator needs.
+  std::set<Oid> by_cast;
+  for (const auto& [source, cast, place] : candidates_) {
+    if (source == Source::casts && cast->trait(0) == 'i' && can_occur(cast->number(0), {})) {
+      by_cast.insert(cast->number(1));
+    }
+  }
+  std::erase_if(candidates_, [&](const Candidate& candidate) {
+    if (!applies(candidate, by_cast)) return false;
     follow(candidate.entry->uses, candidate.place);
-    // What a cast gives can meet that type's operators.
-    if (candidate.source == Source::casts) types_seen_.insert(candidate.entry->number(1));
     return true;
   });
-  return !tasks_.empty() || types_seen_.size() != types_before;
+  return !tasks_.empty();
 }
 
-bool Closure::applies(const Candidate& candidate) {
+bool Closure::applies(const Candidate& candidate, const std::set<Oid>& by_cast) {
   const Oid left = candidate.entry->number(0);
   const Oid right = candidate.entry->number(1);
-  // Both are evaluated, so that one query fetches all the types in question.
-  const bool has_left = can_occur(left);
-  const bool has_right = can_occur(right);
-  if (candidate.source == Source::operators) return has_left || has_right;
-  const char context = candidate.entry->trait(0);
-  if (!has_left || context == 'i') return has_left;
-  if (context == 'a' || !is_builtin(right)) return has_right;
-  return right == kJson || types_named_.contains(right);
+  const bool is_operator = candidate.source == Source::operators;
+  // Both are asked for, so that one query fetches all the types in question.
+  const std::set<Oid> none;
+  const bool has_left = can_occur(left, is_operator ? by_cast : none);
+  const bool has_right = can_occur(right, is_operator ? by_cast : none);
+  if (is_operator) return has_left || has_right;
+  if (!has_left || !has_right) return false;
+  const bool is_explicit = candidate.entry->trait(0) == 'e';
+  return !is_explicit || !is_builtin(right) || right == kJson || types_named_.contains(right);
 }
 
-bool Closure::can_occur(Oid type) {
-  if (is_builtin(type) || types_seen_.contains(type)) return true;
+bool Closure::can_occur(Oid type, const std::set<Oid>& also) {
+  if (is_builtin(type) || types_seen_.contains(type) || also.contains(type)) return true;
   // What is asked of the type here never changes, so it stays out of the stamp.
   const std::optional<const Entry*> entry = catalog_.find(Source::types, type);
   if (!entry) {
@@ -276,7 +281,7 @@ bool Closure::can_occur(Oid type) {
   if (*entry == nullptr) return false;
   // A value of the base type turns into a domain unasked.
   const TypeRow row{**entry};
-  return row.is_domain() || (row.is_array() && can_occur(row.element()));
+  return row.is_domain() || (row.is_array() && can_occur(row.element(), also));
 }
 
 }  // namespace pgfan::sql

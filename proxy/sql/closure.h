@@ -66,8 +66,8 @@ class Closure {
   void use_types(std::span<const Oid> types, TypeRole role, const Place& place);
   void visit_type(const Entry& entry, TypeRole role, const Place& place);
   bool admit_candidates();
-  bool applies(const Candidate& candidate);
-  bool can_occur(Oid type);
+  bool applies(const Candidate& candidate, const std::set<Oid>& by_cast);
+  bool can_occur(Oid type, const std::set<Oid>& also);
 
   Catalog& catalog_;
   std::span<const std::string> safe_functions_;

@@ -135,7 +135,7 @@ void Closure::visit_new_rows(const Entry& entry, Route route, const Place& insid
   if (route == Route::through_parent) return;
   for (const Entry& column : rows(Source::columns, entry.oid)) {
     follow(column.uses, inside);
-    use_types(column.types, TypeRole::passed, inside);
+    use_types(column.types, TypeRole::filled, inside);
   }
 }
 

@@ -50,6 +50,8 @@ char take_code(std::string_view& rest, size_t digits, int base) {
   const char* const stop =
       std::from_chars(rest.data(), rest.data() + std::min(digits, rest.size()), code, base).ptr;
   rest.remove_prefix(static_cast<size_t>(stop - rest.data()));
+  // The server keeps the low byte of an octal escape.
+  if (base == 8) code &= 0xFFU;
   return code > 0 && code < 0x80 ? static_cast<char>(code) : kForeignByte;
 }
 

@@ -61,6 +61,7 @@ enum class TypeRole : uint8_t {
   held,    // stored values are read, so no domain is checked
   passed,  // in the signature of a function or operator
   named,   // the target of a cast, or the type of a variable
+  filled,  // of a column that is written, so that a domain's default may run
 };
 
 struct TypeUse {

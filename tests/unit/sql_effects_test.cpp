@@ -47,6 +47,8 @@ create function leak() returns trigger language plpgsql as
   $$ begin perform set_config('app.last', 'x', false); return new; end $$;
 create trigger leak before insert on log_2 for each row execute function leak();
 create table by_default (a text default set_config('app.default', '', false));
+create domain marked as text default set_config('app.domain', '', false);
+create table by_domain (a marked);
 create table by_check (a text check (set_config('app.check', a, true) = a));
 create function sneaky(int) returns int immutable return length(set_config('app.stored', '', false));
 create table by_generated (a int, b int generated always as (sneaky(a)) stored);
@@ -77,6 +79,7 @@ TEST_CASE("sql: effects on the session are told apart") {
       {"insert into log values (2)", Kind::write, "session app.last"},
       {"update log set id = 2", Kind::write, "session app.last"},
       {"insert into by_default default values", Kind::write, "session app.default"},
+      {"insert into by_domain default values", Kind::write, "session app.domain"},
       {"update by_check set a = ''", Kind::write, "local app.check"},
       {"insert into by_generated values (1)", Kind::write, "session app.stored"},
       {"call login('a')", Kind::write, "session opaque app.user"},

@@ -11,7 +11,7 @@ create extension citext; create extension hstore; create extension pg_trgm;
 create extension pgcrypto;
 create type mood as enum ('ok', 'sad');
 create domain birthday as date check (value <= current_date);
-create domain positive as int check (value > 0);
+create domain positive as int default random() check (value > 0);
 create type span as range (subtype = float8);
 create table users (id serial primary key, name text, email citext, mood mood, 
   tags hstore, data jsonb, age int, created timestamptz default now());
@@ -206,6 +206,11 @@ create function to_int(colour) returns int stable return lock();
 create cast (colour as int) with function to_int as implicit;
 create function same(colour, colour) returns bool stable return lock() = 1;
 create operator = (leftarg = colour, rightarg = colour, function = same);
+create type boxed as (n int);
+create function box_it(int) returns boxed stable return row(lock())::boxed;
+create cast (int as boxed) with function box_it as implicit;
+create function unbox(boxed, boxed) returns int immutable return 1;
+create operator ~* (leftarg = boxed, rightarg = boxed, function = unbox);
 create function my_pid() returns int stable language internal as 'pg_backend_pid';
 create function marks() returns int stable language sql set app.mark = 1 as 'select 1';
 create function swallows() returns bigint stable language plpgsql as
@@ -245,6 +250,8 @@ TEST_CASE("sql: whatever can hide a side effect is followed") {
         "select (1).pg_advisory_lock",
         "select g.pg_advisory_lock from generate_series(1, 2) g",
         "select abs(c) from painted",
+        "select unbox(1, 2)",
+        "select 1 ~* 2",
         "select marks()",
         "select swallows()",
         "select * from counter",

@@ -142,9 +142,10 @@ TEST_CASE("sql: the first words give the lead") {
 }
 
 TEST_CASE("sql: marks carry what the shape has lost") {
-  for (const std::string literal : {"'now'", "' Today 10:00'", "$$tomorrow$$", "'yester'\n'day'",
-                                    R"(e'\156\x6f\u0077')", R"(u&'\006eo\+000077')", "'[now,)'",
-                                    R"('{n\ow}')", R"('("n"ow)')", R"('{"at": "\u006eow"}')"}) {
+  for (const std::string literal :
+       {"'now'", "' Today 10:00'", "$$tomorrow$$", "'yester'\n'day'", R"(e'\156\x6f\u0077')",
+        R"(u&'\006eo\+000077')", "'[now,)'", R"(e'\556ow')", R"('{n\ow}')", R"('("n"ow)')",
+        R"('{"at": "\u006eow"}')"}) {
     CAPTURE(literal);
     CHECK(first("select a in (1, " + literal + ")").marks.clock_literal);
   }
