@@ -1,9 +1,9 @@
 # Until their authors replace these lines, they switch off whatever needs them.
-explain = disabler()
 service = disabler()
 
 subdir('sql')
 subdir('login')
 subdir('config')
+subdir('explain')
 subdir('admin')
 subdir('server')

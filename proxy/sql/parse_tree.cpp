@@ -293,8 +293,10 @@ class TreeReader {
       effects.changes_session_objects = true;
     } else if (type == "CreateTableAsStmt") {
       read_unknown(type);
-    } else if (!is_one_of(type, {"TransactionStmt", "VariableShowStmt", "NotifyStmt", "LockStmt",
-                                 "ExplainStmt", "ConstraintsSetStmt", "CheckPointStmt"})) {
+    } else if (type == "TransactionStmt") {
+      uses_.obstruct(Reason::utility, "controls the transaction");
+    } else if (!is_one_of(type, {"VariableShowStmt", "NotifyStmt", "LockStmt", "ExplainStmt",
+                                 "ConstraintsSetStmt", "CheckPointStmt"})) {
       return false;
     }
     uses_.obstruct(Reason::utility, "runs a utility command");

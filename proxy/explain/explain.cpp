@@ -1,0 +1,127 @@
+#include "proxy/explain/explain.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <ostream>
+#include <span>
+#include <stdexcept>
+
+#include "pool/upstream.h"
+#include "proxy/explain/verdicts.h"
+#include "proxy/sql/scan.h"
+
+namespace pgfan::explain {
+namespace {
+
+struct Statement {
+  const sql::Scanned* scanned;
+  const sql::Verdict* verdict;
+  size_t line;
+};
+
+// A run of statements that execute side by side, or one that stays on home.
+struct Step {
+  std::span<const Statement> statements;
+  // Empty for reads.
+  std::string why_home;
+};
+
+bool hides_clock(const Statement& statement) {
+  return statement.verdict->clock == sql::ClockUse::hidden ||
+         statement.scanned->marks.clock_literal;
+}
+
+std::vector<Step> outline(std::span<const Statement> statements) {
+  enum class Transaction : uint8_t { none, reading, wrote };
+  Transaction transaction = Transaction::none;
+  std::vector<Step> steps;
+  for (const Statement& statement : statements) {
+    const sql::Lead lead = statement.scanned->lead;
+    std::string why_home = statement.verdict->explanation;
+    if (lead == sql::Lead::begin) {
+      transaction = std::max(transaction, Transaction::reading);
+    } else if (lead == sql::Lead::transaction_end) {
+      transaction = Transaction::none;
+    } else if (!why_home.empty()) {
+      if (transaction == Transaction::reading && lead != sql::Lead::set) {
+        transaction = Transaction::wrote;
+      }
+    } else if (transaction == Transaction::wrote) {
+      why_home = "its transaction may have written, which only home can see; read first";
+    } else if (transaction == Transaction::reading && hides_clock(statement)) {
+      why_home =
+          "it reads the transaction's clock through a view, a function or a literal; call now() in"
+          " the statement itself";
+    }
+    if (why_home.empty() && !steps.empty() && steps.back().why_home.empty()) {
+      steps.back().statements = {steps.back().statements.data(), &statement + 1};
+    } else {
+      steps.push_back({{&statement, 1}, std::move(why_home)});
+    }
+  }
+  return steps;
+}
+
+void print(std::span<const Step> steps, int cap, std::ostream& out) {
+  size_t waves = 0;
+  size_t in_waves = 0;
+  size_t total = 0;
+  for (const Step& step : steps) {
+    const size_t count = step.statements.size();
+    total += count;
+    if (!step.why_home.empty()) {
+      out << "barrier: " << step.why_home << '\n';
+    } else if (cap == 1) {
+      out << "on home: fanout.max_per_client is 1\n";
+    } else if (count == 1) {
+      out << "on home: a read with no other beside it\n";
+    } else {
+      in_waves += count;
+      out << fmt::format("wave {}: {} reads, {} at a time\n", ++waves, count,
+                         std::min(count, static_cast<size_t>(cap)));
+    }
+    for (const Statement& statement : step.statements) {
+      out << fmt::format("  line {}: {}\n", statement.line, sql::display(statement.scanned->shape));
+    }
+  }
+  out << fmt::format("\n{} of {} can run side by side.\n", in_waves,
+                     total == 1 ? "1 statement" : fmt::format("{} statements", total));
+}
+
+}  // namespace
+
+int run(const config::Config& config, std::string_view sql, std::ostream& out) {
+  sql::Scanner scanner;
+  const std::vector<sql::Scanned>* const scanned = scanner.scan(sql, {});
+  if (scanned == nullptr) {
+    throw std::runtime_error(
+        "cannot split the SQL into statements, so all of it would run on home; look for an open"
+        " quote, comment or bracket, bytes that are not UTF-8, a number such as 0x1F or 1_000, a U&"
+        " name, or BEGIN ATOMIC");
+  }
+  if (scanned->empty()) throw std::runtime_error("the input has no SQL statement");
+
+  std::map<std::string_view, size_t> places;
+  std::vector<std::string> shapes;
+  for (const sql::Scanned& statement : *scanned) {
+    if (places.emplace(statement.shape, shapes.size()).second) shapes.emplace_back(statement.shape);
+  }
+  const std::vector<sql::Verdict> verdicts = fetch_verdicts(config, std::move(shapes));
+
+  std::vector<Statement> statements;
+  size_t line = 1;
+  const char* counted = sql.data();
+  for (const sql::Scanned& statement : *scanned) {
+    line += static_cast<size_t>(std::count(counted, statement.text.data(), '\n'));
+    counted = statement.text.data();
+    statements.push_back({&statement, &verdicts[places[statement.shape]], line});
+  }
+  const pool::Upstream& upstream = *config.upstream;
+  print(outline(statements),
+        config.fanout_for(upstream.user(), upstream.database(), "").max_per_client, out);
+  return EXIT_SUCCESS;
+}
+
+}  // namespace pgfan::explain

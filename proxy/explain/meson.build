@@ -1,0 +1,7 @@
+explain_deps = [config, libpq, pool, sql]
+explain = declare_dependency(
+  dependencies: explain_deps,
+  link_with: static_library('explain',
+    'explain.cpp',
+    'verdicts.cpp',
+    dependencies: explain_deps))
