@@ -114,7 +114,7 @@ int run(const config::Config& config, std::string_view sql, std::ostream& out) {
   size_t line = 1;
   const char* counted = sql.data();
   for (const sql::Scanned& statement : *scanned) {
-    line += static_cast<size_t>(std::count(counted, statement.text.data(), '\n'));
+    line += static_cast<size_t>(std::count(counted, statement.text.begin(), '\n'));
     counted = statement.text.data();
     statements.push_back({&statement, &verdicts[places[statement.shape]], line});
   }

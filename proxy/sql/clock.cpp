@@ -31,9 +31,9 @@ std::optional<ClockSite> keyword_site(const Token& first, Lexer& lexer) {
   const Token last = rest.next();
   if (digits.kind != TokenKind::number || !last.is(')')) return site;
   int precision = kMaxPrecision;
-  std::from_chars(digits.text.data(), digits.end(), precision);
+  std::from_chars(digits.begin(), digits.end(), precision);
   site.precision = std::min(precision, kMaxPrecision);
-  site.text = {first.text.data(), last.end()};
+  site.text = {first.begin(), last.end()};
   lexer = rest;
   return site;
 }
@@ -53,14 +53,14 @@ std::optional<ClockSite> function_site(const Token& first, Lexer& lexer) {
     return std::nullopt;
   }
   lexer = rest;
-  return ClockSite{{first.text.data(), last.end()}, "timestamptz", std::nullopt};
+  return ClockSite{{first.begin(), last.end()}, "timestamptz", std::nullopt};
 }
 
 // ISO 8601 with an offset, which reads the same under every DateStyle and TimeZone.
 std::string timestamp_text(std::string_view epoch_seconds) {
   const size_t point = std::min(epoch_seconds.find('.'), epoch_seconds.size());
   std::time_t seconds = 0;
-  std::from_chars(epoch_seconds.data(), epoch_seconds.data() + point, seconds);
+  std::from_chars(epoch_seconds.begin(), epoch_seconds.end(), seconds);
   std::string_view fraction = epoch_seconds.substr(std::min(point + 1, epoch_seconds.size()));
   fraction = fraction.substr(0, fraction.find_first_not_of("0123456789"));
   std::tm utc{};
@@ -87,19 +87,19 @@ std::vector<ClockSite> clock_sites(std::string_view text, Dialect dialect) {
 std::string with_clock(std::string_view text, Dialect dialect, std::string_view epoch_seconds) {
   const std::string start = timestamp_text(epoch_seconds);
   std::string result;
-  const char* copied = text.data();
+  const char* copied = text.begin();
   for (const ClockSite& site : clock_sites(text, dialect)) {
     std::string type = fmt::format("pg_catalog.{}", site.type);
     if (site.precision) type += fmt::format("({})", *site.precision);
-    result.append(copied, site.text.data());
+    result.append(copied, site.text.begin());
     // A CASE takes its column name from its ELSE arm, and the planner folds it to the constant.
     // CAST makes it a function call to the grammar, which may stand in FROM.
     result += fmt::format(
         " CAST(CASE WHEN true THEN '{0}'::pg_catalog.timestamptz::{1} ELSE {2} END AS {1})", start,
         type, site.text);
-    copied = site.text.data() + site.text.size();
+    copied = site.text.end();
   }
-  result.append(copied, text.data() + text.size());
+  result.append(copied, text.end());
   return result;
 }
 

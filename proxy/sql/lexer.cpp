@@ -47,9 +47,8 @@ const char* continuation(const char* at, const char* end) {
 // Takes up to `digits` digits from the front of `rest` as the code of a character.
 char take_code(std::string_view& rest, size_t digits, int base) {
   uint32_t code = 0;
-  const char* const stop =
-      std::from_chars(rest.data(), rest.data() + std::min(digits, rest.size()), code, base).ptr;
-  rest.remove_prefix(static_cast<size_t>(stop - rest.data()));
+  const std::string_view number = rest.substr(0, digits);
+  rest = {std::from_chars(number.begin(), number.end(), code, base).ptr, rest.end()};
   // The server keeps the low byte of an octal escape.
   if (base == 8) code &= 0xFFU;
   return code > 0 && code < 0x80 ? static_cast<char>(code) : kForeignByte;
@@ -157,7 +156,7 @@ std::string_view Token::value(std::string& scratch) const {
       scratch += c;
       rest.remove_prefix(1);
     } else {
-      rest = {continuation(rest.data(), end()), end()};
+      rest = {continuation(rest.begin(), end()), end()};
     }
   }
   if (prefix == 'u') apply_unicode_escapes(scratch);

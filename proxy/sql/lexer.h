@@ -95,6 +95,7 @@ struct Token {
   [[nodiscard]] bool is_any(std::initializer_list<std::string_view> keywords) const {
     return std::ranges::any_of(keywords, [this](std::string_view word) { return is(word); });
   }
+  [[nodiscard]] const char* begin() const { return text.data(); }
   [[nodiscard]] const char* end() const { return text.data() + text.size(); }
 
   // For a name: as the server folds and cuts it.

@@ -52,7 +52,7 @@ Tokens take_to_word(Tokens& tokens, std::initializer_list<std::string_view> keyw
 }
 
 std::string text_of(Tokens tokens) {
-  return tokens.empty() ? "" : std::string(tokens.front().text.data(), tokens.back().end());
+  return tokens.empty() ? "" : std::string(tokens.front().begin(), tokens.back().end());
 }
 
 // Takes a variable, with its fields and subscripts.

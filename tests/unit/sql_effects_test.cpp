@@ -280,8 +280,8 @@ TEST_CASE("sql: with_clock gives another transaction the same answer") {
           "select now(), transaction_timestamp(), pg_catalog . \"now\"( /* */ ), NOW()x",
           "select current_timestamp, current_date, current_time, localtime, localtimestamp",
           "select current_timestamp(0), current_time(1), localtime (2), localtimestamp(7)",
-          "select now()::date, (now()), (select current_date), cast(localtime as text), "
-          "1+current_date",
+          "select now()::date, (now()), (select current_date), cast(localtime as text)",
+          "select 1+current_date",
           "select case when false then null else now() end, array[now()], now() at time zone 'UTC'",
           "select * from now(), current_date, localtime(3) as t, rows from (now(), current_time) r",
           "select now from (select now()) s order by now",
