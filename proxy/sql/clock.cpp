@@ -52,6 +52,7 @@ std::optional<ClockSite> function_site(const Token& first, Lexer& lexer) {
   if (!last.is(')') || !is_one_of(name.name(), {"now", "transaction_timestamp"})) {
     return std::nullopt;
   }
+  if (rest.peek().is_any({"over", "filter", "within"})) return std::nullopt;
   lexer = rest;
   return ClockSite{{first.begin(), last.end()}, "timestamptz", std::nullopt};
 }

@@ -151,7 +151,7 @@ TEST_CASE("sql: what applications read comes out as reads") {
   for (const std::string text :
        {"select * from recent", "select now(), started()", "select * from of_today",
         "select age(created) from users", "select '2000-01-01'::birthday", "select '1:00'::timetz",
-        "select now() current_date", "select now(*)"}) {
+        "select now() current_date", "select now(*)", "select now() over ()"}) {
     CAPTURE(text);
     const Verdict verdict = database.verdict(text);
     CHECK(verdict.kind == Kind::read);
