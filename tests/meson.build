@@ -1,6 +1,11 @@
 # Unit tests that need a server read its connection string from PGFAN_TEST_DSN, which tests/run sets.
 unit_sources = files(
   'unit/main.cpp',
+  'unit/auth_file_test.cpp',
+  'unit/dial_test.cpp',
+  'unit/scram_test.cpp',
+  'unit/stream_test.cpp',
+  'unit/upstream_test.cpp',
   'unit/sql_effects_test.cpp',
   'unit/sql_read_test.cpp',
   'unit/sql_scan_test.cpp',
@@ -9,11 +14,13 @@ unit_sources = files(
 unit_deps = [
   protocol,
   libpq,
+  login,
   sql,
 ]
 
 # Each NAME is fuzz/NAME_fuzz.cpp, with seed inputs in fuzz/NAME_corpus/ if it has any.
 fuzz_targets = [
+  'login',
   'sql',
 ]
 
