@@ -6,6 +6,7 @@ import pytest
 
 from harness import wire
 from harness.gate import Gate
+from harness.judge import Judge
 from harness.pgfan import Pgfan, merged
 from harness.postgres import Postgres
 
@@ -83,3 +84,11 @@ def start_pgfan(request, db):
 def pgfan(mode, start_pgfan):
     """A pgfan in each pool mode."""
     return start_pgfan()
+
+
+@pytest.fixture
+def judge(db, pgfan):
+    """judge(play) calls play(client) directly and through `pgfan`, and compares every message."""
+    comparer = Judge(db, pgfan)
+    yield comparer
+    comparer.twin.drop()

@@ -118,9 +118,13 @@ class Postgres:
             return False
         return status[:1] == [str(self._process.pid)] and status[-1] in ("ready", "standby")
 
+    def send_signal(self, number: signal.Signals) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
     def stop(self, how: signal.Signals = signal.SIGINT) -> None:
         if self._process:
-            self._process.send_signal(how)
+            self.send_signal(how)
             self._process.wait(3 * PATIENCE)
             self._process = None
 

@@ -34,3 +34,11 @@ def wait_until(check: Callable[[], Optional[T]], what: str = "", timeout: float 
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return found
+
+
+def stays(check: Callable[[], object], what: str = "", seconds: float = 0.15) -> None:
+    """For what must not happen. A slow machine can make this miss a fault, never invent one."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert check(), f"it did not stay true that {what or check}"
+        time.sleep(0.01)

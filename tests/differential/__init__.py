@@ -1,0 +1,1 @@
+"""Runs seeded sessions directly and through pgfan, and compares every message."""

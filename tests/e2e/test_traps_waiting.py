@@ -1,0 +1,128 @@
+"""Locks, timers and cancels, which a wave spreads over several connections."""
+
+import time
+
+import pytest
+
+from harness import wire
+from harness.gate import gated
+from harness.system import wait_until
+from harness.waves import SLOW
+
+
+def queue_ddl(db, sql):
+    ddl = db.connect(application_name="ddl")
+    ddl.send(wire.query(sql))
+    wait_until(lambda: ddl.has_input() or db.backends(
+        "application_name = 'ddl' and wait_event_type = 'Lock'"), "the DDL to queue")
+    return ddl
+
+
+def test_a_helper_does_not_queue_behind_ddl_that_waits_for_home(pgfan, db, form):
+    db.setup("create table t as select 1 as n")
+    client = pgfan.connect()
+    client.batch(form, ["begin", SLOW, "table t", "table t"]).checked()
+    ddl = queue_ddl(db, "alter table t add m int")
+    assert client.batch(form, [SLOW, "table t", "table t"]).rows[1:] == [("1",)] * 2
+    assert not ddl.has_input()
+    client.run("commit")
+    ddl.until_ready().checked()
+
+
+@pytest.mark.parametrize("rows", [1, 40], ids=["finished", "paused"])
+def test_the_head_does_not_queue_behind_ddl_that_waits_for_a_helper(
+        start_pgfan, mode, db, gate, rows):
+    db.setup(f"create table t as select generate_series(1, {rows}) as n; "
+             "create function late() returns bigint stable language plpgsql "
+             "as 'begin return (select count(*) from t); end'")
+    client = start_pgfan(fanout={"buffer_per_client": "1MiB"}).connect()
+    client.start("one_sync", ["select case when gate(0) then late() end",
+                              "select n, repeat('x', 1000000) from t where (select gate(1))"])
+    gate.await_keys(0, 1)
+    ddl = queue_ddl(db, "alter table t add m int")
+    gate.open(1)
+    gate.await_keys(0)
+    gate.open(0)
+    reply = client.until_ready().checked()
+    assert reply.column == [str(n) for n in (rows, *range(1, rows + 1))]
+    ddl.until_ready().checked()
+
+
+@pytest.mark.parametrize("form", ["one_sync", "many_syncs"])
+@pytest.mark.parametrize("timer, begin", [("idle_in_transaction_session_timeout", ["begin"]),
+                                          ("idle_session_timeout", [])])
+def test_connections_that_wait_for_a_helper_are_not_idle(start_pgfan, gate, form, timer, begin):
+    client = start_pgfan().connect()
+    end = [f"reset {timer}"]
+    readies = client.start(form, [f"set {timer} = 500", *begin, *gated(3), *end])
+    gate.await_keys(0, 1, 2)
+    gate.open(0, 2)
+    time.sleep(0.8)
+    gate.open()
+    assert client.until_ready(readies).checked().column == ["0", "1", "2"]
+
+
+def test_time_spent_paused_does_not_count_towards_a_statement_timeout(start_pgfan):
+    client = start_pgfan(fanout={"buffer_per_client": "1MiB"}).connect()
+    client.run("set statement_timeout = '3s'")
+    reply = client.batch("one_sync", [
+        "select pg_sleep(1.6)",
+        "select g, repeat('x', 1000000), pg_sleep(g / 20 * 1.6) from generate_series(1, 20) g"])
+    assert reply.checked().column[1:] == [str(n) for n in range(1, 21)]
+
+
+def test_a_real_statement_timeout_is_passed_on(judge, form):
+    def play(client):
+        client.run("set statement_timeout = '400ms'; begin")
+        client.batch(form, ["select 1", "select pg_sleep(30)", "select 2"])
+
+    reply = judge(play)
+    assert (reply.sqlstates[0], reply.statuses[-1]) == ("57014", "E")
+
+
+def test_the_clients_lock_timeout_is_the_one_that_counts(judge, form):
+    judge.setup("create table t ()")
+
+    def play(client):
+        with judge.database_of(client).address.connect() as holder:
+            holder.run("begin; lock table t")
+            client.run("set lock_timeout = '200ms'")
+            client.batch(form, ["select 1", "table t", "select 2"])
+
+    assert judge(play).sqlstates == ["55P03"]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("head", [0, 1], ids=["on home", "on a helper"])
+@pytest.mark.parametrize("begin", ["select", "begin"])
+def test_a_cancel_ends_the_heads_transaction(pgfan, direct, gate, form, head, begin):
+    replies = []
+    for client in (direct, pgfan.connect()):
+        gate.close()
+        client.run(begin)
+        readies = client.start(form, gated(3))
+        if client is not direct:
+            gate.await_keys(0, 1, 2)
+        if head:
+            gate.open(0)
+            wait_until(lambda: gate.keys()[:1] == [1])
+            time.sleep(0.1)  # A cancel that arrives before the first reply is meant for that one.
+        gate.pid(head)
+        client.cancel()
+        reply = client.until("E")
+        if begin == "begin" or form.startswith("one_"):
+            gate.await_keys()
+        gate.open()
+        reply += client.until_ready(readies - len(reply.statuses))
+        reply += client.query("select 1")
+        replies.append((reply.kinds, reply.column, reply.sqlstates, reply.statuses))
+    assert replies[0] == replies[1]
+
+
+def test_a_cancelled_helper_is_never_lent_again(pgfan, db, gate):
+    client = pgfan.connect()
+    client.start("one_sync", gated(3))
+    helpers = {gate.pid(1), gate.pid(2)}
+    client.cancel()
+    assert client.until_ready().sqlstates == ["57014"]
+    wait_until(lambda: not helpers & set(db.backends()), "the cancelled helpers to be closed")
