@@ -31,9 +31,10 @@ constexpr int kDefaultConnectSeconds = 10;
   throw std::runtime_error(cause);
 }
 
-std::string text_of(const Options& options, std::string_view name, std::string fallback = "") {
+std::string text_of(const Options& options, std::string_view name,
+                    const std::string& fallback = "") {
   const auto found = options.find(name);
-  return found == options.end() ? std::move(fallback) : found->second;
+  return found == options.end() ? fallback : found->second;
 }
 
 int number_of(const Options& options, std::string_view name, int fallback) {

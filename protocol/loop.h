@@ -6,7 +6,7 @@
 
 #include "protocol/values.h"
 
-struct uv_loop_s;
+struct uv_loop_s;  // NOLINT(readability-identifier-naming)
 
 namespace pgfan::protocol {
 

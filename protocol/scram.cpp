@@ -40,9 +40,9 @@ std::optional<Key> decode_key(std::string_view text) {
 std::optional<Salt> decode_salt(std::string_view bytes, std::string_view iterations) {
   auto decoded = decode(bytes);
   uint32_t count = 0;
-  const char* end = iterations.data() + iterations.size();
-  const auto parsed = std::from_chars(iterations.data(), end, count);
-  if (!decoded || parsed.ptr != end || count == 0 || count > INT_MAX) return {};
+  const auto parsed = std::from_chars(iterations.begin(), iterations.end(), count);
+
+  if (!decoded || parsed.ptr != iterations.end() || count == 0 || count > INT_MAX) return {};
   return Salt{.bytes = std::move(*decoded), .iterations = count};
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <utility>
+#include <vector>
 
 #include "protocol/socket.h"
 #include "protocol/tls_session.h"
@@ -237,9 +238,12 @@ void Stream::write_sealed() {
   if (!unsent.empty()) unsent.consume(send(unsent.view()));
   if (!unsent.empty()) return;
   output_.consume(std::min<size_t>(std::exchange(sealed_size_, 0), output_.size()));
+  // Between two loops there is no scratch to borrow.
+  std::vector<char> own_room(watch_ == nullptr ? Loop::kScratchSize : 0);
+  const std::span<char> room = watch_ == nullptr ? own_room : watch_->loop->sealed_scratch();
   while (!output_.empty() && tls_->is_established()) {
     const std::string_view plain = output_.view().substr(0, kSealSize);
-    const std::string_view records = tls_->seal(plain, watch_->loop->sealed_scratch());
+    const std::string_view records = tls_->seal(plain, room);
     if (records.empty()) return fail(EPROTO);
     const size_t sent = send(records);
     if (sent < records.size()) {

@@ -67,7 +67,7 @@ class Stream {
   [[nodiscard]] int socket() const { return socket_; }
 
   // Moving to another thread: leave_loop() on the old one, then join_loop() on the new one. In
-  // between, any thread may destroy it.
+  // between, any one thread may flush or destroy it.
   void leave_loop();
   void join_loop(Loop& loop);
 

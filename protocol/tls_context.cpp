@@ -57,7 +57,10 @@ int give_key_password(char* into, int room, int /*writing*/, void* password) {
 TlsContext::TlsContext(const SSL_METHOD* method) : context_(SSL_CTX_new(method), SSL_CTX_free) {
   SSL_CTX* context = context_.get();
   if (context == nullptr) throw std::runtime_error("cannot set up TLS: " + take_openssl_error());
-  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  // The system's OpenSSL configuration may ask for more, and it chooses the key exchange.
+  if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION) {
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  }
   SSL_CTX_set_ciphersuites(context, kTls13Ciphers);
   SSL_CTX_set_cipher_list(context, kTls12Ciphers);
   SSL_CTX_set_options(context,

@@ -190,7 +190,7 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
   void look_up() {
     phase_ = Phase::looking_up;
     lookup_(startup_.role(), startup_.database(),
-            [weak = weak_from_this()](std::variant<protocol::Rows, Error> reply) {
+            [weak = weak_from_this()](const std::variant<protocol::Rows, Error>& reply) {
               const auto self = weak.lock();
               if (!self || self->phase_ != Phase::looking_up) return;
               self->read_lookup(reply);

@@ -186,6 +186,7 @@ TEST_CASE_FIXTURE(PlainOrTls, "a stream moves to another thread and back") {
   client.send("a");
   run_until([&] { return server.received == "a"; });
   server.stream->leave_loop();
+  server.send("from no loop");
   client.send("b");
   std::thread([&] {
     Loop other;
@@ -197,7 +198,7 @@ TEST_CASE_FIXTURE(PlainOrTls, "a stream moves to another thread and back") {
   }).join();
   server.stream->join_loop(loop);
   client.send("c");
-  run_until([&] { return server.received == "abc"; });
+  run_until([&] { return server.received == "abc" && client.received == "from no loop"; });
 }
 
 TEST_CASE_FIXTURE(Pair, "nothing is sent to a server whose certificate has another name") {
