@@ -1,10 +1,15 @@
-pool_deps = [protocol, metrics, libpq, spdlog]
+pool_deps = [absl, protocol, metrics, libpq, spdlog]
 pool = declare_dependency(
   dependencies: pool_deps,
   link_with: static_library('pool',
     'attempt.cpp',
     'cancel.cpp',
+    'connection.cpp',
     'conninfo.cpp',
+    'conversation.cpp',
+    'depot.cpp',
+    'pool.cpp',
+    'statement_cache.cpp',
     'credentials.cpp',
     'dial.cpp',
     'link.cpp',

@@ -64,7 +64,7 @@ class Writer {
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer() {
-    const uint32_t length = htonl(static_cast<uint32_t>(out_.size() - length_at_));
+    const uint32_t length = htonl(static_cast<uint32_t>(out_.size() - length_at_ + promised_));
     std::memcpy(out_.data() + length_at_, &length, sizeof length);
   }
 
@@ -78,10 +78,13 @@ class Writer {
   }
   Writer& u32(size_t value) { return u16(value >> 16U).u16(value); }
   Writer& cstring(std::string_view value) { return bytes(value).byte('\0'); }
+  // Counts in the length bytes that will be appended later.
+  void promise(size_t count) { promised_ = count; }
 
  private:
   Buffer& out_;
   size_t length_at_;
+  size_t promised_ = 0;
 };
 
 }  // namespace pgfan::protocol

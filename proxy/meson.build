@@ -1,9 +1,13 @@
-# Until their authors replace these lines, they switch off whatever needs them.
-service = disabler()
-
 subdir('sql')
 subdir('login')
 subdir('config')
+subdir('relay')
+subdir('fanout')
+subdir('session')
+subdir('worker')
+service = declare_dependency(
+  dependencies: worker,
+  link_with: static_library('service', 'service.cpp', dependencies: worker))
 subdir('explain')
 subdir('admin')
 subdir('server')

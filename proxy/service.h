@@ -14,14 +14,16 @@ namespace pgfan {
 // The worker threads, their clients and the pool that they share. Any thread may call it.
 class Service {
  public:
-  // Takes over an admitted client of the admin database, on the worker's thread. Its stream is still
-  // on the worker's loop.
+  // Takes over an admitted client of the admin database, on the worker's thread. Its stream is
+  // still on the worker's loop.
   using AdminHandler = std::function<void(login::Admission)>;
 
   Service(std::shared_ptr<const config::Config> config, metrics::Metrics& metrics,
           metrics::History& history, AdminHandler admin);
   // Closes whatever is still open and joins the workers.
   ~Service();
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
 
   // Takes a freshly accepted, non-blocking socket.
   void adopt(int socket);
@@ -33,6 +35,10 @@ class Service {
   void resume();
   // Waits for the workers, so not from a worker's thread.
   metrics::Snapshot snapshot();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace pgfan

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "protocol/error.h"
+#include "protocol/framer.h"
+#include "protocol/messages.h"
+
+namespace pgfan::pool {
+
+// Who gets the replies to a request.
+enum class Route : uint8_t {
+  // The listener.
+  shown,
+  // The listener, which is told that the request stands for one statement of a Query.
+  piece,
+  // The listener, which is told that the request is a Query with a statement put in front.
+  rest,
+  // Nobody, but an error goes to the listener.
+  quiet,
+  hidden,
+};
+
+struct Answer {
+  enum class Outcome : uint8_t { done, failed, skipped };
+
+  Outcome outcome = Outcome::done;
+  // Unless done: the error of this request, or of the one that made the server skip it.
+  protocol::Error error;
+  // Of an Execute that is quiet or hidden.
+  protocol::Rows rows;
+  // Of a Describe: the bodies of ParameterDescription and RowDescription.
+  std::string parameters;
+  std::string columns;
+
+  [[nodiscard]] bool ok() const { return outcome == Outcome::done; }
+  // The first column of the first row, or nothing.
+  [[nodiscard]] std::string_view value() const;
+};
+
+// Called when a request has been answered in full. After an error, the skipped requests are called
+// last to first and then the failed one, which is the order in which to undo what they assumed.
+using Then = std::function<void(Answer&)>;
+
+struct Owed {
+  // The type of the request's message.
+  char request = 0;
+  Route route = Route::shown;
+  // Added to the position in errors and notices.
+  int32_t shift = 0;
+  Then then = nullptr;
+};
+
+// The exchange with one backend: writes requests to a buffer, keeps the queue of replies that the
+// backend owes, and matches each reply to its request. Callers bound the queue through backlog().
+class Conversation {
+ public:
+  // Neither call may end the loan of the backend.
+  class Listener {
+   public:
+    // Also gets what arrives unasked. `owed` is valid during the call.
+    virtual void on_reply(const Owed& owed, const protocol::Piece& piece) = 0;
+    // The connection is gone. No Then that is still owed will be called.
+    virtual void on_lost(const protocol::Error& error) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  Conversation(protocol::Buffer& out, protocol::Parameters reported)
+      : out_(out), reported_(std::move(reported)) {}
+
+  // Replies still owed to the last listener are hidden from the new one.
+  void set_listener(Listener* listener);
+
+  // While skipping(), only Sync may be sent.
+  void send(std::string_view message, Owed owed);
+  void parse(const protocol::Parse& parse, Route route, Then then = nullptr, int32_t shift = 0);
+  void bind(const protocol::Bind& bind, Route route, Then then = nullptr, int32_t shift = 0);
+  void describe(protocol::Target target, Route route, Then then = nullptr);
+  void execute(protocol::Execute execute, Route route, Then then = nullptr, int32_t shift = 0);
+  void close(protocol::Target target, Route route);
+  void query(std::string_view text, Route route, Then then = nullptr, int32_t shift = 0);
+  void sync(Route route, Then then = nullptr);
+  // Asks for what is owed. Does nothing if that has been done.
+  void flush();
+  // Bytes that call for no reply: CopyData, or the rest of a large message.
+  void send_raw(std::string_view bytes) { out_.append(bytes); }
+
+  // Runs one of pgfan's own statements, leaving the unnamed statement and portal alone.
+  void run(const protocol::Command& command, Route route, Then then = nullptr);
+  // Whether run() leaves its statements prepared. A client that owns the session would see them.
+  void keep_own_statements(bool keep) { keep_own_ = keep; }
+  [[nodiscard]] size_t own_statements() const { return own_.size(); }
+  void close_own_statements();
+
+  void receive(std::string_view bytes);
+  void lose(const protocol::Error& error);
+
+  [[nodiscard]] bool lost() const { return mode_ == Mode::lost; }
+  [[nodiscard]] bool drained() const { return owed_.empty() && framer_.between_messages(); }
+  // After an error, the server ignores everything up to the next Sync.
+  [[nodiscard]] bool skipping() const { return mode_ == Mode::skipping; }
+  [[nodiscard]] bool copying_in() const { return mode_ == Mode::copying_in; }
+  // Nothing has been sent since the last Sync or Query.
+  [[nodiscard]] bool synced() const { return synced_; }
+  // Counts the Syncs and Queries sent. An error skips no request of a later segment.
+  [[nodiscard]] uint64_t segment() const { return segment_; }
+  // Of the last ReadyForQuery.
+  [[nodiscard]] char status() const { return status_; }
+  // Between transactions, and owing nothing.
+  [[nodiscard]] bool idle() const { return drained() && synced_ && status_ == 'I'; }
+  // A failed COPY may or may not have swallowed a Sync; the next own statement shows which.
+  [[nodiscard]] bool may_owe_ready() const { return may_owe_ready_; }
+  // Counts the DISCARD ALLs and DEALLOCATE ALLs that succeeded.
+  [[nodiscard]] uint64_t deallocations() const { return deallocations_; }
+  [[nodiscard]] size_t backlog() const { return out_.size() + (owed_.size() * kOwedWeight); }
+  [[nodiscard]] const protocol::Parameters& reported() const { return reported_; }
+
+ private:
+  enum class Mode : uint8_t { normal, skipping, copying_in, lost };
+  static constexpr size_t kOwedWeight = 8;
+  static constexpr size_t kMostOwn = 64;
+
+  void expect(Owed owed);
+  void on_piece(const protocol::Piece& piece);
+  void on_unasked(const protocol::Piece& piece);
+  void collect(Owed& owed, const protocol::Piece& piece);
+  void finish_front();
+  void fail_front();
+  void begin_copy_in();
+  void forget_statements();
+  void tell(const Owed& owed, const protocol::Piece& piece);
+
+  protocol::Buffer& out_;
+  protocol::Parameters reported_;
+  protocol::Framer framer_;
+  std::deque<Owed> owed_;
+  Answer answer_;
+  // SQL to statement name.
+  std::map<std::string, std::string, std::less<>> own_;
+  Listener* listener_ = nullptr;
+  uint64_t segment_ = 0;
+  uint64_t deallocations_ = 0;
+  uint32_t own_names_ = 0;
+  Mode mode_ = Mode::normal;
+  char status_ = 'I';
+  bool synced_ = true;
+  bool flushed_ = true;
+  bool keep_own_ = true;
+  bool swallowed_sync_ = false;
+  bool may_owe_ready_ = false;
+};
+
+// Every statement and portal that pgfan names on a backend begins so.
+inline constexpr std::string_view kOwnPrefix = "pgfan#";
+
+}  // namespace pgfan::pool

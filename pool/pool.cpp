@@ -1,0 +1,395 @@
+#include "pool/pool.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "pool/connection.h"
+#include "pool/depot.h"
+
+namespace pgfan::pool {
+namespace {
+
+// Before the server has said how much room it has.
+constexpr int kBlindDials = 4;
+// After this, one more dial may find out whether others have left the server.
+constexpr Duration kCeilingTrust = std::chrono::seconds(1);
+// How far a search looks for a better match.
+constexpr size_t kSearchDepth = 32;
+// How often the first in line lets others take a backend that it could only close and replace.
+constexpr int kMostOvertakes = 16;
+// Idle backends of one identity beyond which a new one replaces an old one.
+constexpr size_t kSpareIdle = 8;
+
+bool is_slow(const Ticket& ticket) {
+  return ticket.expected && ticket.expected->load(std::memory_order_relaxed) >= kSlowStatement;
+}
+
+}  // namespace
+
+Pool::Pool(std::shared_ptr<const Upstream> upstream, Limits limits, metrics::Metrics& metrics)
+    : metrics_(metrics), upstream_(std::move(upstream)), limits_(limits) {
+  metrics_.max_connections.Set(limits_.max_connections.value_or(0));
+}
+
+void Pool::configure(std::shared_ptr<const Upstream> upstream, Limits limits) {
+  {
+    const std::scoped_lock lock(mutex_);
+    limits_ = limits;
+    if (*upstream != *upstream_) {
+      upstream_ = std::move(upstream);
+      ceiling_.reset();
+      for (const auto& [startup, identity] : identities_) {
+        identity->verified_at_ = {};
+        identity->ceiling_.reset();
+        if (startup.at("user") == upstream_->user()) {
+          identity->credentials_ = upstream_->credentials();
+        }
+      }
+    }
+  }
+  sweep();
+}
+
+void Pool::sweep() {
+  const std::scoped_lock lock(mutex_);
+  const Time now = Clock::now();
+  for (const auto& [startup, identity] : identities_) {
+    for (Connection* connection : std::vector(identity->idle_)) {
+      const bool unused = now - connection->idle_since >= limits_.idle_timeout;
+      if (unused || is_outdated(*connection, now)) evict(*connection);
+    }
+  }
+  std::erase_if(identities_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  metrics_.max_connections.Set(limit_locked());
+  dispatch();
+}
+
+void Pool::pause(std::function<void()> done) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!on_paused_) on_paused_.emplace();
+    on_paused_->push_back(std::move(done));
+  }
+  sweep();
+}
+
+void Pool::resume() {
+  const std::scoped_lock lock(mutex_);
+  on_paused_.reset();
+  dispatch();
+}
+
+bool Pool::paused() {
+  const std::scoped_lock lock(mutex_);
+  return on_paused_.has_value();
+}
+
+std::shared_ptr<Identity> Pool::identity(const protocol::Parameters& startup) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Identity>& identity = identities_[startup];
+  if (!identity) identity = std::make_shared<Identity>(startup);
+  return identity;
+}
+
+std::shared_ptr<const protocol::Parameters> Pool::vouch(const Want& want) {
+  const std::scoped_lock lock(mutex_);
+  return trusts(want) ? want.identity->greeting_ : nullptr;
+}
+
+std::shared_ptr<const protocol::Parameters> Pool::greeting(const Identity& identity) {
+  const std::scoped_lock lock(mutex_);
+  return identity.greeting_;
+}
+
+int Pool::helper_share() {
+  const std::scoped_lock lock(mutex_);
+  if (!quick_.empty() || !slow_.empty() || on_paused_) return 0;
+  const int most = std::min(limits_.max_helpers, slow_limit());
+  return std::max(std::min(most, 1), most / std::max(1, fanning_.load()));
+}
+
+int Pool::limit() {
+  const std::scoped_lock lock(mutex_);
+  return limit_locked();
+}
+
+int Pool::limit_locked() const {
+  return limits_.max_connections.value_or(ceiling_.value_or(kBlindDials));
+}
+
+int Pool::slow_limit() const {
+  return std::max(1, static_cast<int>(std::ceil(limit_locked() * limits_.slow_share)));
+}
+
+bool Pool::trusts(const Want& want) const {
+  const Identity& identity = *want.identity;
+  return identity.credentials_ && *identity.credentials_ == *want.credentials &&
+         Clock::now() - identity.verified_at_ < kLoginTrust;
+}
+
+bool Pool::allows(Claim claim) const {
+  if (on_paused_ || (claim.helper && helpers_ >= limits_.max_helpers)) return false;
+  return !claim.slow || limits_.slow_share >= 1 || slow_loans_ < slow_limit();
+}
+
+bool Pool::may_dial(const Identity& identity, int reserve) const {
+  if (limits_.max_connections && open_ >= *limits_.max_connections) return false;
+  if (!identity.ceiling_) return identity.dialing_ < kBlindDials;
+  if (open_ + reserve < *identity.ceiling_ || open_ == 0) return true;
+  return identity.dialing_ == 0 && Clock::now() - identity.ceiling_at_ >= kCeilingTrust;
+}
+
+bool Pool::is_outdated(const Connection& connection, Time now) const {
+  const bool surplus = limits_.max_connections && open_ - closing_ > *limits_.max_connections;
+  return on_paused_ || surplus || connection.upstream != upstream_ ||
+         now - connection.opened_at >= limits_.max_lifetime;
+}
+
+void Pool::count(Claim claim, int change) {
+  if (claim.helper) helpers_ += change;
+  if (claim.slow) slow_loans_ += change;
+}
+
+// Prefers what saves work: the same thread, then the same name, then the same client.
+Connection* Pool::pick_idle(const Want& want, bool exact_name, const Depot* depot) {
+  Connection* best = nullptr;
+  int best_score = -1;
+  for (Connection* idle :
+       want.identity->idle_ | std::views::reverse | std::views::take(kSearchDepth)) {
+    if (exact_name && idle->backend.login_name != want.application_name) continue;
+    const int score = (idle->depot == depot ? 4 : 0) +
+                      (idle->backend.application_name == want.application_name ? 2 : 0) +
+                      (idle->backend.residue.last_client == want.client ? 1 : 0);
+    if (score <= best_score) continue;
+    best = idle;
+    best_score = score;
+    if (score == 7) break;
+  }
+  return best;
+}
+
+void Pool::unlist(Connection& connection) {
+  std::vector<Connection*>& idle = connection.identity->idle_;
+  idle.erase(std::prev(std::find(idle.rbegin(), idle.rend(), &connection).base()));
+  --idle_;
+}
+
+void Pool::evict(Connection& connection) {
+  unlist(connection);
+  ++closing_;
+  connection.depot->evict(connection);
+}
+
+bool Pool::evict_oldest(Time idle_before) {
+  if (idle_ == 0) return false;
+  Connection* oldest = nullptr;
+  for (const auto& [startup, identity] : identities_) {
+    if (identity->idle_.empty() || identity->idle_.front()->idle_since > idle_before) continue;
+    oldest = identity->idle_.front();
+    idle_before = oldest->idle_since;
+  }
+  if (oldest != nullptr) evict(*oldest);
+  return oldest != nullptr;
+}
+
+Connection* Pool::take_idle(const Want& want, Claim claim, const Depot& depot) {
+  const std::scoped_lock lock(mutex_);
+  const bool next_in_line = quick_.empty() && (slow_.empty() || !claim.slow);
+  if (!next_in_line || !allows(claim)) return nullptr;
+  Connection* connection = pick_idle(want, want.exact_name && !claim.helper, &depot);
+  if (connection == nullptr || connection->depot != &depot) return nullptr;
+  unlist(*connection);
+  count(claim, 1);
+  return connection;
+}
+
+bool Pool::request(const std::shared_ptr<Ticket>& ticket) {
+  const std::scoped_lock lock(mutex_);
+  if (ticket->use != Use::helper) {
+    if (ticket->number == 0) ticket->number = ++tickets_;
+    enqueue(quick_, ticket);
+    dispatch();
+    return true;
+  }
+  ticket->claim = {.helper = true, .slow = true};
+  if (!quick_.empty() || !slow_.empty() || !allows(ticket->claim)) return false;
+  Connection* idle = pick_idle(ticket->want, false, ticket->depot);
+  if (idle == nullptr && !may_dial(*ticket->want.identity, kServerReserve)) {
+    // Makes room for the next wave out of what another identity has stopped using.
+    evict_oldest(Clock::now() - kCeilingTrust);
+    return false;
+  }
+  grant(ticket, idle);
+  return true;
+}
+
+void Pool::enqueue(Ticket::Queue& queue, const std::shared_ptr<Ticket>& ticket) {
+  auto place = queue.end();
+  while (place != queue.begin() && (*std::prev(place))->number > ticket->number) --place;
+  ticket->claim = {.slow = &queue == &slow_};
+  ticket->place = queue.insert(place, ticket);
+  ticket->queue = &queue;
+}
+
+void Pool::withdraw(Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  if (Ticket::Queue* queue = std::exchange(ticket.queue, nullptr)) queue->erase(ticket.place);
+}
+
+// With no connection, grants the right to open one.
+void Pool::grant(std::shared_ptr<Ticket> ticket, Connection* connection) {
+  if (Ticket::Queue* queue = std::exchange(ticket->queue, nullptr)) queue->erase(ticket->place);
+  count(ticket->claim, 1);
+  if (connection != nullptr) {
+    unlist(*connection);
+    connection->depot->hand_over(*connection, std::move(ticket));
+    return;
+  }
+  Identity& identity = *ticket->want.identity;
+  if (identity.idle_.size() > kSpareIdle) evict(*identity.idle_.front());
+  ++open_;
+  ++dialing_;
+  ++identity.dialing_;
+  ++identity.open_;
+  // A client that logged in long ago may hold a secret that has since been replaced.
+  auto credentials = ticket->use == Use::login || !identity.credentials_ ? ticket->want.credentials
+                                                                         : identity.credentials_;
+  Depot& depot = *ticket->depot;
+  depot.dial(std::move(ticket), upstream_, std::move(credentials));
+}
+
+bool Pool::serve_idle(const std::shared_ptr<Ticket>& ticket) {
+  if (ticket->use == Use::login && !trusts(ticket->want)) return false;
+  Connection* idle = pick_idle(ticket->want, ticket->want.exact_name, ticket->depot);
+  if (idle != nullptr) grant(ticket, idle);
+  return idle != nullptr;
+}
+
+// Replacing a backend costs as much as a hundred statements, and the first in line will soon get
+// one of its own kind back.
+bool Pool::serve_alike(Ticket::Queue& queue, Ticket& first) {
+  if (first.want.identity->open_ == 0 || first.overtaken >= kMostOvertakes) return false;
+  for (const auto& ticket : queue | std::views::take(kSearchDepth)) {
+    if (!serve_idle(std::shared_ptr(ticket))) continue;
+    ++first.overtaken;
+    return true;
+  }
+  return false;
+}
+
+void Pool::dispatch() {
+  if (on_paused_) {
+    if (open_ > 0) return;
+    for (const auto& done : std::exchange(*on_paused_, {})) done();
+    return;
+  }
+  // Those before these places wait for a closing backend to make room.
+  size_t quick_place = 0;
+  size_t slow_place = 0;
+  const auto at = [](Ticket::Queue& queue, size_t place) {
+    return place < queue.size() ? *std::next(queue.begin(), static_cast<int>(place)) : nullptr;
+  };
+  while (true) {
+    std::shared_ptr<Ticket> next = at(quick_, quick_place);
+    if (next && is_slow(*next)) {
+      quick_.erase(next->place);
+      enqueue(slow_, next);
+      if (!allows(next->claim)) metrics_.slow_waits.Increment();
+      continue;
+    }
+    auto slow = allows({.slow = true}) ? at(slow_, slow_place) : nullptr;
+    if (slow && (!next || slow->number < next->number)) next = std::move(slow);
+    if (!next) return;
+    if (serve_idle(next)) continue;
+    if (may_dial(*next->want.identity, 0)) {
+      grant(next, nullptr);
+      continue;
+    }
+    if (idle_ > 0 && serve_alike(*next->queue, *next)) continue;
+    const bool room_coming = static_cast<size_t>(closing_) > quick_place + slow_place;
+    const bool blind = !next->want.identity->ceiling_ && next->want.identity->dialing_ > 0;
+    if (blind || (!room_coming && !evict_oldest(Time::max()))) return;
+    ++(next->queue == &slow_ ? slow_place : quick_place);
+  }
+}
+
+void Pool::turn_slow(Claim& claim) {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(claim.slow, true)) ++slow_loans_;
+}
+
+void Pool::end_loan(Claim claim) {
+  const std::scoped_lock lock(mutex_);
+  count(claim, -1);
+  dispatch();
+}
+
+bool Pool::put_idle(Connection& connection, Claim claim) {
+  const std::scoped_lock lock(mutex_);
+  count(claim, -1);
+  connection.idle_since = Clock::now();
+  if (is_outdated(connection, connection.idle_since)) return false;
+  connection.identity->idle_.push_back(&connection);
+  ++idle_;
+  dispatch();
+  return true;
+}
+
+bool Pool::remove_idle(Connection& connection) {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::count(connection.identity->idle_, &connection) == 0) return false;
+  unlist(connection);
+  return true;
+}
+
+void Pool::begin_closing() {
+  const std::scoped_lock lock(mutex_);
+  ++closing_;
+}
+
+void Pool::closed(Identity& identity) {
+  const std::scoped_lock lock(mutex_);
+  --closing_;
+  --open_;
+  --identity.open_;
+  dispatch();
+}
+
+bool Pool::dialed(const Ticket& ticket, const Opened& opened,
+                  std::shared_ptr<const Credentials> credentials) {
+  const std::scoped_lock lock(mutex_);
+  Identity& identity = *ticket.want.identity;
+  --dialing_;
+  --identity.dialing_;
+  identity.credentials_ = std::move(credentials);
+  identity.greeting_ = std::make_shared<const protocol::Parameters>(opened.reported);
+  identity.verified_at_ = identity.ceiling_at_ = Clock::now();
+  const int free = opened.server.free_connections.value_or(kServerReserve + 1);
+  ceiling_ = identity.ceiling_ = std::max(1, open_ - dialing_ + free);
+  metrics_.max_connections.Set(limit_locked());
+  dispatch();
+  // A superuser gets in on the connections that the server reserves for emergencies.
+  return ticket.use == Use::helper ? free >= kServerReserve : free >= 0 || open_ - dialing_ == 1;
+}
+
+bool Pool::dial_failed(const Ticket& ticket, const protocol::Error& error) {
+  const std::scoped_lock lock(mutex_);
+  Identity& identity = *ticket.want.identity;
+  --open_;
+  --dialing_;
+  --identity.dialing_;
+  --identity.open_;
+  count(ticket.claim, -1);
+  identity.ceiling_at_ = Clock::now();
+  const bool full = error.sqlstate() == "53300";
+  const bool worth_waiting = full && (identity.open_ > 0 || (idle_ > 0 && !identity.ceiling_));
+  if (worth_waiting) identity.ceiling_ = open_;
+  if (!worth_waiting) identity.verified_at_ = {};
+  // With none of its own to wait for, the identity must keep asking the server.
+  if (!worth_waiting && identity.open_ == 0) identity.ceiling_.reset();
+  dispatch();
+  return worth_waiting;
+}
+
+}  // namespace pgfan::pool

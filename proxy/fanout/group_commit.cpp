@@ -1,0 +1,159 @@
+#include "proxy/fanout/group_commit.h"
+
+namespace pgfan::fanout {
+namespace {
+
+using pool::Answer;
+using pool::Route;
+
+// Gives no row, and changes nothing, where the closing commit could not be made. 3577 is
+// pg_logical_emit_message, whose signature differs between versions.
+constexpr std::string_view kOpen = R"(
+select s, pg_catalog.set_config('synchronous_commit', 'off', false)
+from pg_catalog.current_setting('synchronous_commit') s
+where pg_catalog.textne(s, 'off') and pg_catalog.texteq(pg_catalog.current_setting('transaction_read_only'), 'off')
+ and pg_catalog.has_function_privilege(3577::pg_catalog.oid, 'execute'))";
+
+constexpr std::string_view kReset =
+    "select pg_catalog.set_config('synchronous_commit', null, false)";
+
+// A commit waits for the disk only if its transaction wrote to the log. The last write of the
+// client will not do: it may fail, or change no row.
+constexpr std::string_view kCommit = R"(
+select case when pg_catalog.textne(pg_catalog.current_setting('synchronous_commit'), $1)
+ then pg_catalog.set_config('synchronous_commit', $1, $2) end,
+ pg_catalog.pg_logical_emit_message(true, 'pgfan', ''::pg_catalog.text))";
+
+}  // namespace
+
+GroupCommit::GroupCommit(relay::Context& context, relay::Relay& relay, Planner& planner)
+    : context_(context),
+      relay_(relay),
+      planner_(planner),
+      began_(context.host.now()),
+      held_since_(began_) {
+  pool::Conversation& home = relay.conversation();
+  home.run({std::string(kOpen)}, Route::hidden,
+           [this](const Answer& answer) { setting_ = answer.value(); });
+  home.sync(Route::hidden);
+}
+
+GroupCommit::~GroupCommit() {
+  relay_.outbox.divert(nullptr);
+  if (helper_ != nullptr) context_.host.give_back(*helper_, pool::Return::as_is);
+}
+
+bool GroupCommit::write_more() {
+  const bool full = context_.host.now() - began_ > kLongest || held_.size() > kMostHeld;
+  if (stopped_ || (full && writes_ > 0) || relay_.conversation().status() != 'I') return false;
+  const int before = writes_;
+  while (writes_ - before < window_) {
+    const auto request = relay_.requests(relay_.inbox.position()).next();
+    if (!request || !planner_.may_group(*request)) break;
+    const bool sent = relay_.forward(*request);
+    if (!sent && !relay_.conversation().synced()) unfinished_ = request->end;
+    if (!sent) break;
+    ++writes_;
+  }
+  window_ = std::min(2 * window_, 1024);
+  return !relay_.conversation().drained();
+}
+
+void GroupCommit::close() {
+  stage_ = Stage::closing;
+  pool::Conversation& home = relay_.conversation();
+  auto committed = std::make_shared<bool>(false);
+  home.run({std::string(kReset)}, Route::hidden);
+  home.run({std::string(kCommit), {setting_, "f"}}, Route::hidden,
+           [committed](const Answer& answer) { *committed = answer.ok(); });
+  // A cancel ends the wait for a standby with no more than a warning, so it must not count.
+  home.sync(Route::hidden, [this, committed, cancels = cancels_](const Answer& answer) {
+    const bool undisturbed = cancels == cancels_ && relay_.home()->cancels_in_flight == 0;
+    if (*committed && answer.ok() && undisturbed) stage_ = Stage::releasing;
+  });
+}
+
+void GroupCommit::commit_on_helper() {
+  if (helper_ != nullptr) {
+    if (!helper_->conversation.drained() && !helper_->conversation.lost()) return;
+    context_.host.give_back(*std::exchange(helper_, nullptr), pool::Return::as_is);
+  }
+  const Time now = context_.host.now();
+  if (held_.size() == durable_) held_since_ = now;
+  if (held_.size() == durable_ || stage_ != Stage::writing) return;
+  if (now >= held_since_ + kLongestHold) {
+    helper_ = context_.host.borrow_helper(1);
+    if (helper_ != nullptr || !context_.host.helpers_coming()) held_since_ = now;
+  }
+  if (held_since_ + kLongestHold > now) context_.host.wake_at(held_since_ + kLongestHold);
+  if (helper_ == nullptr || helper_->server != relay_.home()->server) return;
+
+  auto committed = std::make_shared<bool>(false);
+  relay::wipe_settings(*helper_);
+  helper_->conversation.run({std::string(kCommit), {setting_, "t"}}, Route::hidden,
+                            [committed](const Answer& answer) { *committed = answer.ok(); });
+  helper_->conversation.sync(
+      Route::hidden, [this, committed, end = released_ + held_.size()](const Answer& answer) {
+        if (!*committed || !answer.ok() || end <= released_) return;
+        durable_ = std::max(durable_, end - released_);
+        context_.metrics.group_commits.Increment();
+      });
+}
+
+void GroupCommit::release() {
+  while (durable_ > 0 && !relay_.outbox.full()) {
+    const std::string bytes = held_.take(std::min(durable_, relay::Outbox::kHighWater));
+    if (bytes.empty()) return give_up();
+    relay_.outbox.release(bytes);
+    durable_ -= bytes.size();
+    released_ += bytes.size();
+  }
+}
+
+// Closing the connection acknowledges nothing.
+void GroupCommit::give_up() {
+  relay_.conversation().lose(
+      protocol::Error::fatal("08007", "pgfan could not confirm that the last writes are durable"));
+}
+
+bool GroupCommit::advance() {
+  pool::Conversation& home = relay_.conversation();
+  if (stage_ == Stage::opening) {
+    if (!home.drained()) return false;
+    if (setting_.empty()) {
+      planner_.rule_out_group_commit();
+      return true;
+    }
+    relay_.outbox.divert(&arriving_);
+    stage_ = Stage::writing;
+  }
+  if (!held_.append(arriving_.view())) give_up();
+  arriving_.clear();
+
+  // A request that had to wait halfway is finished before anything else is sent.
+  relay_.forward_until(unfinished_.offset);
+  const bool home_free = home.drained() && relay_.home()->cancels_in_flight == 0;
+  if (stage_ == Stage::writing && home_free && !write_more()) {
+    close();
+  } else if (stage_ == Stage::closing && home_free) {
+    constexpr int kMostAttempts = 3;
+    ++attempts_ < kMostAttempts ? close() : give_up();
+  }
+  commit_on_helper();
+  if (stage_ == Stage::releasing) durable_ = held_.size();
+  release();
+  if (stage_ != Stage::releasing || held_.size() > 0) return false;
+  context_.metrics.group_commits.Increment();
+  context_.metrics.grouped_writes.Increment(writes_);
+  return true;
+}
+
+bool GroupCommit::cancel() {
+  stopped_ = true;
+  if (stage_ != Stage::writing && stage_ != Stage::closing) return false;
+  ++cancels_;
+  context_.host.cancel(*relay_.home());
+  return true;
+}
+
+}  // namespace pgfan::fanout

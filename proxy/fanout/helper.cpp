@@ -1,0 +1,181 @@
+#include "proxy/fanout/helper.h"
+
+namespace pgfan::fanout {
+namespace {
+
+using pool::Answer;
+using pool::Route;
+using Stage = Slot::Stage;
+
+// Home may hold the lock that DDL waits for, with the helper behind the DDL. The server cannot see
+// that home in turn waits for the helper.
+constexpr std::string_view kLockTimeout = "250ms";
+
+constexpr std::string_view kAskLocks = R"(
+select pg_catalog.string_agg(pg_catalog.format('only %I.%I', n.nspname, c.relname), ',')
+from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid operator(pg_catalog.=) c.relnamespace
+where c.oid operator(pg_catalog.=) any (array(select relation from pg_catalog.pg_lock_status()
+  where pid operator(pg_catalog.=) pg_catalog.pg_backend_pid() and relation operator(pg_catalog.>=) 16384::pg_catalog.oid))
+ and c.relkind operator(pg_catalog.=) any ('{r,p,m,v}') and pg_catalog.has_schema_privilege(n.oid, 'usage'))";
+
+constexpr std::string_view kAskBlockers =
+    "select pg_catalog.cardinality(pg_catalog.pg_blocking_pids($1))";
+
+}  // namespace
+
+Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Reading& reading,
+               int lane)
+    : context_(context), backend_(backend), reading_(reading), lane_(lane) {
+  relay::Settings settings = reading.mirrored;
+  settings.set("lock_timeout", kLockTimeout);
+  if (!settings.has("application_name")) settings.set("application_name", kApplicationName);
+  settings_ = settings.command(relay::Settings::Scope::transaction);
+
+  pool::Conversation& conversation = backend.conversation;
+  conversation.set_listener(this);
+  relay::wipe_settings(backend);
+  relay::discard_foreign_plans(backend, reading.changed.fingerprint());
+  utility("begin isolation level read committed read only");
+  conversation.run(settings_, Route::quiet, [this](const Answer& answer) {
+    if (answer.value() == "t") {
+      state_ = State::ready;
+    } else if (answer.ok()) {
+      // It has a custom setting that home lacks, and will never lose it.
+      state_ = State::broken;
+      return_ = pool::Return::close;
+    }
+  });
+  conversation.flush();
+}
+
+Helper::~Helper() {
+  pool::Conversation& conversation = backend_.conversation;
+  if (slot_ != nullptr && !conversation.drained()) return_ = pool::Return::abort;
+  if (return_ == pool::Return::as_is) {
+    if (conversation.skipping() || !conversation.drained()) conversation.sync(Route::hidden);
+    conversation.query("rollback", Route::hidden);
+  }
+  context_.host.give_back(backend_, return_);
+}
+
+void Helper::utility(std::string_view sql) {
+  backend_.conversation.parse({"", sql}, Route::quiet);
+  backend_.conversation.bind({}, Route::quiet);
+  backend_.conversation.execute({}, Route::quiet);
+}
+
+void Helper::check(const std::vector<Guard>& guards) {
+  for (const Guard& guard : guards) {
+    backend_.conversation.run(
+        sql::stamp_guard(guard.verdict->stamp), Route::quiet,
+        [this, statement = guard.statement, at = context_.host.now()](const Answer& answer) {
+          if (answer.ok()) relay::Shapes::confirm(*statement->shape, at);
+          const bool interrupted = answer.error.sqlstate().starts_with("5");
+          if (answer.outcome == Answer::Outcome::failed && !interrupted) stale_ = statement;
+        });
+  }
+}
+
+void Helper::begin(const Start& start) {
+  // The catalog must be seen as it is now, not as of a snapshot.
+  if (view_ != View::read_committed || start.view == View::read_committed) {
+    utility("rollback");
+    utility("begin isolation level read committed read only");
+  }
+  check(start.guards);
+  if (start.view != View::read_committed) {
+    utility("rollback");
+    utility("begin isolation level repeatable read read only");
+  }
+  if (start.view == View::home_snapshot) {
+    utility("set transaction snapshot '" + reading_.snapshot + "'");
+  }
+  view_ = start.view;
+  backend_.conversation.run(settings_, Route::quiet);
+}
+
+void Helper::run(Slot& slot, Start start) {
+  slot_ = &slot;
+  outbox_ = nullptr;
+  state_ = State::busy;
+  slot.helper = this;
+  slot.lane = lane_;
+  slot.stage = Stage::binding;
+  slot.started = context_.host.now();
+  start.anew ? begin(start) : check(start.guards);
+
+  const relay::Statement& statement = *slot.request.statement;
+  const std::string text = start.substitute_clock
+                               ? sql::with_clock(statement.text, statement.dialect, reading_.clock)
+                               : statement.text;
+  pool::Conversation& conversation = backend_.conversation;
+  // The server takes locks, plan and snapshot at Bind. Notices up to there will come from home.
+  conversation.parse({"", text, statement.types}, Route::quiet);
+  conversation.bind({"", "", slot.arguments}, Route::quiet);
+  conversation.describe({}, Route::quiet, [this](Answer& answer) {
+    if (!answer.ok()) return;
+    slot_->columns = std::move(answer.columns);
+    slot_->stage = Stage::running;
+    slot_->bound = context_.host.now();
+  });
+  conversation.flush();
+  const bool ask_locks = slot.verdict->locks_late && slot.needs_locks();
+  const auto on_done = [this](const Answer& answer) {
+    if (!answer.ok() || state_ == State::broken) return;
+    slot_->late_locks = answer.value();
+    finish();
+  };
+  conversation.execute({"", slot.request.row_limit}, Route::shown,
+                       ask_locks ? nullptr : pool::Then(on_done));
+  if (ask_locks) conversation.run({std::string(kAskLocks)}, Route::quiet, on_done);
+  conversation.flush();
+}
+
+void Helper::finish() {
+  slot_->stage = Stage::finished;
+  slot_->finished = context_.host.now();
+  slot_ = nullptr;
+  state_ = State::ready;
+}
+
+void Helper::cancel() {
+  return_ = pool::Return::abort;
+  context_.host.cancel(backend_);
+}
+
+void Helper::ask_if_blocked(uint32_t pid, std::function<void(bool)> answer) {
+  state_ = State::busy;
+  backend_.conversation.run({std::string(kAskBlockers), {std::to_string(pid)}}, Route::quiet,
+                            [this, answer = std::move(answer)](const Answer& blockers) {
+                              if (blockers.ok()) state_ = State::ready;
+                              answer(blockers.value() != "0");
+                            });
+  backend_.conversation.flush();
+}
+
+void Helper::on_reply(const pool::Owed& owed, const protocol::Piece& piece) {
+  if (piece.type == 'E') {
+    if (piece.first) fail(protocol::Error::decode(piece.body()));
+  } else if (piece.type == 's') {
+    // Only home can be asked for the remaining rows.
+    fail({});
+  } else if (owed.request == 'E' && piece.type != 'S' && state_ == State::busy) {
+    if (outbox_ != nullptr) return outbox_->append(piece.bytes, piece.last);
+    slot_->output.append(piece.bytes);
+    slot_->output_mid_message = !piece.last;
+  }
+}
+
+void Helper::on_lost(const protocol::Error& error) {
+  fail(protocol::Error::statement("08006", "pgfan lost the connection that was sending these rows")
+           .with_detail(error.message()));
+}
+
+void Helper::fail(const protocol::Error& error) {
+  if (std::exchange(state_, State::broken) == State::broken || slot_ == nullptr) return;
+  if (slot_->stage == Stage::running) slot_->error = error;
+  slot_->stage = Stage::failed;
+  slot_->finished = context_.host.now();
+}
+
+}  // namespace pgfan::fanout

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "proxy/fanout/slot.h"
+
+namespace pgfan::fanout {
+
+// A verdict that must be shown to hold before a statement runs.
+struct Guard {
+  relay::StatementPtr statement;
+  relay::VerdictPtr verdict;
+};
+
+// A backend lent to a wave. It keeps one read-only transaction open under home's settings, and runs
+// one read at a time in it.
+class Helper final : private pool::Conversation::Listener {
+ public:
+  enum class State : uint8_t { preparing, ready, busy, broken };
+  // What its transaction sees.
+  enum class View : uint8_t { read_committed, home_snapshot, own_snapshot };
+
+  struct Start {
+    View view = View::read_committed;
+    // Begins a new transaction first, which lets go of the locks that the helper holds.
+    bool anew = false;
+    bool substitute_clock = false;
+    std::vector<Guard> guards = {};
+  };
+
+  Helper(relay::Context& context, pool::Backend& backend, const relay::Reading& reading, int lane);
+  Helper(const Helper&) = delete;
+  Helper& operator=(const Helper&) = delete;
+  // Gives the backend back, stopping whatever it runs.
+  ~Helper();
+
+  void run(Slot& slot, Start start);
+  // From here on the slot's replies go straight to the client.
+  void stream_to(relay::Outbox& outbox) { outbox_ = &outbox; }
+  void cancel();
+  void ask_if_blocked(uint32_t pid, std::function<void(bool)> answer);
+  void set_paused(bool paused) { backend_.paused = paused; }
+
+  [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] View view() const { return view_; }
+  [[nodiscard]] int lane() const { return lane_; }
+  [[nodiscard]] bool paused() const { return backend_.paused; }
+  // The slot that it is running, or failed on.
+  [[nodiscard]] Slot* slot() const { return slot_; }
+  // The statement whose verdict it found to be out of date, if any.
+  [[nodiscard]] const relay::StatementPtr& stale() const { return stale_; }
+
+  // How helpers show in pg_stat_activity.
+  static constexpr std::string_view kApplicationName = "pgfan helper";
+
+ private:
+  void on_reply(const pool::Owed& owed, const protocol::Piece& piece) override;
+  void on_lost(const protocol::Error& error) override;
+  void utility(std::string_view sql);
+  void begin(const Start& start);
+  void check(const std::vector<Guard>& guards);
+  void fail(const protocol::Error& error);
+  void finish();
+
+  relay::Context& context_;
+  pool::Backend& backend_;
+  const relay::Reading& reading_;
+  protocol::Command settings_;
+  Slot* slot_ = nullptr;
+  relay::Outbox* outbox_ = nullptr;
+  relay::StatementPtr stale_;
+  const int lane_;
+  State state_ = State::preparing;
+  View view_ = View::read_committed;
+  pool::Return return_ = pool::Return::as_is;
+};
+
+}  // namespace pgfan::fanout

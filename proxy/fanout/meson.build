@@ -1,0 +1,17 @@
+fanout = declare_dependency(
+  dependencies: relay,
+  link_with: static_library('fanout',
+    'errand.cpp',
+    'group_commit.cpp',
+    'helper.cpp',
+    'independent.cpp',
+    'planner.cpp',
+    'predictor.cpp',
+    'read_ahead.cpp',
+    'reassembler.cpp',
+    'report.cpp',
+    'rules.cpp',
+    'scheduler.cpp',
+    'spool.cpp',
+    'wave.cpp',
+    dependencies: relay))

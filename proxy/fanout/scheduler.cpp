@@ -1,0 +1,330 @@
+#include "proxy/fanout/scheduler.h"
+
+#include <algorithm>
+
+namespace pgfan::fanout {
+
+using metrics::DropReason;
+using metrics::HomeReason;
+using Stage = Slot::Stage;
+using State = Helper::State;
+using View = Helper::View;
+
+void Scheduler::begin(std::shared_ptr<const relay::Reading> reading, int cap) {
+  reading_ = std::move(reading);
+  cap_ = cap;
+}
+
+void Scheduler::on_home_start(Slot& head) {
+  head.stage = Stage::binding;
+  head.started = context_.host.now();
+  if (!head.reason) {
+    const Placement placement = reading_ ? place(head) : Placement();
+    const auto* reason = std::get_if<HomeReason>(&placement);
+    const bool short_handed = reading_ && helpers_.empty() && !context_.host.helpers_coming();
+    head.reason = reason != nullptr ? *reason
+                  : short_handed    ? HomeReason::no_helper
+                                    : HomeReason::wave_head;
+  }
+  const bool listed = std::ranges::count(unguarded_, head.verdict, &Guard::verdict) > 0;
+  if (!listed && !guards_for(head, false).empty()) {
+    unguarded_.push_back({head.request.statement, head.verdict});
+  }
+}
+
+Scheduler::Placement Scheduler::place(const Slot& slot) const {
+  const Span& span = *slot.span;
+  if (reading_->shadows(*slot.verdict)) return HomeReason::temporary_object;
+  if (!slot.guess && !is_reproducible(slot.request)) return HomeReason::session_state;
+  for (const std::string& name : slot.verdict->settings_read) {
+    if (!reading_->mirrored.has(name)) return HomeReason::unplanned;
+  }
+  Helper::Start start;
+  const bool alone = span.is_whole() && span.statements == 1;
+  if (reading_->isolation == "repeatable read") {
+    if (!alone && (!span.is_first || reading_->snapshot.empty())) return HomeReason::isolation;
+    start.view = alone ? View::own_snapshot : View::home_snapshot;
+    start.anew = alone;
+  }
+  if (slot.clock == sql::ClockUse::none) return start;
+  if (span.is_first && slot.clock == sql::ClockUse::in_text) {
+    start.substitute_clock = true;
+    return start;
+  }
+  // With no other reading of the clock in its transaction, the helper's own cannot be told apart.
+  if (!span.is_whole() || span.clock_users > 1) return HomeReason::hidden_clock;
+  start.anew = true;
+  return start;
+}
+
+// The earliest slot whose locks only this helper has, or the number of slots.
+size_t Scheduler::first_held_by(const Helper& helper) const {
+  const std::deque<Slot>& queue = slots_.queue;
+  size_t index = slots_.turn >= Turn::bound ? 1 : 0;
+  for (; index < queue.size() && queue[index].stage != Stage::waiting; ++index) {
+    if (queue[index].helper == &helper && queue[index].needs_locks()) return index;
+  }
+  return queue.size();
+}
+
+size_t Scheduler::first_waiting() const {
+  return std::ranges::find(slots_.queue, Stage::waiting, &Slot::stage) - slots_.queue.begin();
+}
+
+size_t Scheduler::buffered() const {
+  size_t bytes = 0;
+  for (const Slot& slot : slots_.queue) {
+    if (slot.stage == Stage::waiting) break;
+    bytes += slot.output.size();
+  }
+  return bytes;
+}
+
+std::vector<Guard> Scheduler::guards_for(const Slot& slot, bool all) const {
+  std::vector<Guard> guards;
+  const auto add = [&](const Slot& each, Time since) {
+    const auto guarded = guarded_at_.find(each.verdict);
+    const bool covered = guarded != guarded_at_.end() && guarded->second >= since;
+    if (covered || each.verdict->stamp.empty()) return;
+    if (std::ranges::count(guards, each.verdict, &Guard::verdict) > 0) return;
+    guards.push_back({each.request.statement, each.verdict});
+  };
+  if (!all) {
+    // Under a snapshot each check takes a new transaction, so one has to do.
+    const bool once = !reading_ || !reading_->snapshot.empty();
+    add(slot, once ? slot.arrived : std::max(slot.arrived, context_.host.now() - kGuardLife));
+    return guards;
+  }
+  for (const Slot& each : slots_.queue) add(each, each.arrived);
+  return guards;
+}
+
+void Scheduler::dismiss(Helper& helper) {
+  for (Slot& slot : slots_.queue) {
+    if (slot.helper == &helper) slot.helper = nullptr;
+  }
+  helpers_.remove_if([&helper](const Helper& each) { return &each == &helper; });
+}
+
+void Scheduler::cut(size_t index, DropReason why) {
+  std::deque<Slot>& queue = slots_.queue;
+  slots_.sealed = true;
+  while (queue.size() > index) {
+    Slot& last = queue.back();
+    if (last.helper != nullptr && last.helper->slot() == &last) {
+      // Stopping the helper lets go of the locks of its earlier statements too.
+      const size_t held = first_held_by(*last.helper);
+      dismiss(*last.helper);
+      if (held < index) return redo(held, HomeReason::redone);
+    }
+    if (last.guess && last.lane > 0) {
+      const Time end = last.stage >= Stage::finished ? last.finished : context_.host.now();
+      context_.metrics.guesses_dropped[why].Increment();
+      context_.metrics.guess_time_wasted.Increment(metrics::seconds(end - last.started));
+    }
+    queue.pop_back();
+  }
+}
+
+void Scheduler::redo(size_t index, HomeReason reason) {
+  // Home may have been given part of the head already, so that slot has to stay.
+  if (index > 0 || slots_.turn == Turn::waiting) {
+    return cut(index);
+  }
+  cut(1);
+  Slot& head = slots_.queue.front();
+  if (head.lane == 0 || slots_.turn == Turn::streaming) return;
+  if (head.helper != nullptr && head.helper->slot() == &head) dismiss(*head.helper);
+  if (head.guess) context_.metrics.guesses_dropped[DropReason::failed].Increment();
+  head.guess.reset();
+  head.helper = nullptr;
+  head.lane = 0;
+  head.output.clear();
+  head.error.reset();
+  head.reason = reason;
+  on_home_start(head);
+}
+
+bool Scheduler::is_real_timeout(const Slot& slot) const {
+  return slot.error && slot.error->sqlstate() == "57014" && !slot.guess && !slot.was_paused &&
+         reading_->mirrored.text("statement_timeout") != "0" &&
+         !slot.error->message().ends_with("user request");
+}
+
+void Scheduler::recover() {
+  while (true) {
+    const auto broken = std::ranges::find(helpers_, State::broken, &Helper::state);
+    if (broken == helpers_.end()) return;
+    recover_from(*broken);
+  }
+}
+
+void Scheduler::recover_from(Helper& helper) {
+  std::deque<Slot>& queue = slots_.queue;
+  if (const relay::StatementPtr& stale = helper.stale()) {
+    relay::Shapes::forget(*stale->shape);
+    // If home has run it, it has now done something unknown.
+    relay_.footprint.add(*stale);
+  }
+  const size_t failed =
+      std::ranges::find(queue, Stage::failed,
+                        [&helper](const Slot& slot) {
+                          return slot.helper == &helper ? slot.stage : Stage::waiting;
+                        }) -
+      queue.begin();
+  const size_t held = first_held_by(helper);
+  dismiss(helper);
+  if (failed == queue.size() && held == queue.size()) {
+    ++unfit_;
+  } else if (held >= failed &&
+             (is_real_timeout(queue[failed]) || (failed == 0 && slots_.turn == Turn::streaming))) {
+    // The error stands, and whatever follows depends on what it does to the transaction.
+    cut(failed + 1);
+  } else {
+    redo(std::min(held, failed), HomeReason::redone);
+  }
+}
+
+bool Scheduler::start_next() {
+  std::deque<Slot>& queue = slots_.queue;
+  const size_t index = first_waiting();
+  if (index == 0 || index == queue.size() || queue[index - 1].stage == Stage::binding) return false;
+  const auto running = std::count_if(queue.begin(), queue.begin() + static_cast<int>(index),
+                                     [](const Slot& slot) { return slot.stage == Stage::running; });
+  if (running >= cap_ || buffered() >= context_.fanout->buffer_per_client) return false;
+
+  Slot& slot = queue[index];
+  Placement placement = place(slot);
+  if (const auto* reason = std::get_if<HomeReason>(&placement)) {
+    // A new wave would ask home again, in the slot's own transaction and for all that it reads.
+    if (*reason == HomeReason::unplanned || !slot.span->is_first || slot.guess) cut(index);
+    return false;
+  }
+  auto& start = std::get<Helper::Start>(placement);
+  start.guards = guards_for(slot, false);
+  if (start.view == View::home_snapshot && !start.guards.empty()) {
+    start.guards = guards_for(slot, true);
+  }
+  for (const Guard& guard : unguarded_) {
+    if (std::ranges::count(start.guards, guard.verdict, &Guard::verdict) == 0) {
+      start.guards.push_back(guard);
+    }
+  }
+  const bool checks_need_new = start.view != View::read_committed && !start.guards.empty();
+  for (Helper& helper : helpers_) {
+    const bool anew = start.anew || checks_need_new || helper.view() != start.view;
+    if (helper.state() != State::ready || (anew && first_held_by(helper) < queue.size())) continue;
+    start.anew = anew;
+    for (const Guard& guard : start.guards) guarded_at_[guard.verdict] = context_.host.now();
+    unguarded_.clear();
+    if (slot.guess) {
+      slot.writes_before = context_.database.writes.mark(slot.verdict->tables_read);
+      context_.metrics.guesses_started.Increment();
+    }
+    helper.run(slot, std::move(start));
+    return true;
+  }
+  return false;
+}
+
+bool Scheduler::hire(int wanted) {
+  pool::Backend* backend = context_.host.borrow_helper(wanted);
+  if (backend == nullptr) return false;
+  if (backend->server.empty() || backend->server != relay_.home()->server) {
+    context_.host.give_back(*backend, pool::Return::close);
+    ++unfit_;
+    return true;
+  }
+  int lane = 1;
+  while (std::ranges::count(helpers_, lane, &Helper::lane) > 0) ++lane;
+  helpers_.emplace_back(context_, *backend, *reading_, lane);
+  return true;
+}
+
+// Keeps as many helpers as there is work for, within the cap and the client's share.
+void Scheduler::staff() {
+  const std::deque<Slot>& queue = slots_.queue;
+  int work = 0;
+  for (size_t index = std::max<size_t>(1, first_waiting()); index < queue.size() && work < cap_;
+       ++index) {
+    if (std::holds_alternative<HomeReason>(place(queue[index]))) break;
+    ++work;
+  }
+  const auto busy = static_cast<int>(std::ranges::count(helpers_, State::busy, &Helper::state));
+  const int share = work > 0 ? context_.host.helper_share() : 0;
+  const int wanted = std::min({busy + work, cap_, share});
+  const auto have = [this] { return static_cast<int>(helpers_.size()); };
+  for (auto next = helpers_.begin(); next != helpers_.end() && have() > wanted;) {
+    Helper& helper = *next++;
+    if (helper.state() == State::ready && first_held_by(helper) == queue.size()) dismiss(helper);
+  }
+  constexpr int kMostUnfit = 8;
+  while (have() < wanted && unfit_ < kMostUnfit && hire(wanted - have())) {
+  }
+}
+
+// The head is never paused for the sake of the slots behind it.
+void Scheduler::throttle() {
+  const size_t budget = context_.fanout->buffer_per_client;
+  const bool over = buffered() >= budget;
+  for (size_t index = 0; index < first_waiting(); ++index) {
+    Slot& slot = slots_.queue[index];
+    if (slot.helper == nullptr || slot.helper->slot() != &slot) continue;
+    bool paused = over && slot.stage == Stage::running;
+    if (index == 0 && slots_.turn == Turn::streaming) {
+      slot.helper->set_paused(relay_.outbox.full());
+      continue;
+    }
+    if (index == 0) {
+      paused = slot.output.size() >= (slot.is_held() ? budget : relay::Outbox::kHighWater);
+    }
+    slot.helper->set_paused(paused);
+    if (!paused || (index == 0 && !slot.is_held())) continue;
+    slot.was_paused = true;
+    // The server's timer would run on through the pause, and a held answer would never end.
+    if (index == 0 || reading_->mirrored.text("statement_timeout") != "0") {
+      return redo(index, HomeReason::redone);
+    }
+  }
+}
+
+// A helper may hold a lock that DDL waits for, with home behind the DDL. The server cannot see that
+// the helper in turn waits for home.
+void Scheduler::watch_head() {
+  if (std::exchange(head_blocked_, false)) {
+    redo(0, HomeReason::redone);
+    for (auto next = helpers_.begin(); next != helpers_.end();) {
+      Helper& helper = *next++;
+      if (helper.slot() == nullptr) dismiss(helper);
+    }
+  }
+  const Time now = context_.host.now();
+  if (helpers_.empty() || relay_.conversation().drained() || relay_.home()->paused) {
+    head_since_ = now;
+    return;
+  }
+  if (now >= head_since_ + kStall) {
+    const auto ready = std::ranges::find(helpers_, State::ready, &Helper::state);
+    if (ready != helpers_.end()) {
+      head_since_ = now;
+      ready->ask_if_blocked(relay_.home()->pid, [this](bool blocked) { head_blocked_ = blocked; });
+    } else if (std::ranges::count(helpers_, State::preparing, &Helper::state) == 0 &&
+               std::ranges::any_of(helpers_, &Helper::paused)) {
+      // With nobody to ask, the worst is assumed.
+      head_blocked_ = !hire(1) && !context_.host.helpers_coming();
+      if (head_blocked_) watch_head();
+    }
+  }
+  if (head_since_ + kStall > now) context_.host.wake_at(head_since_ + kStall);
+}
+
+void Scheduler::advance() {
+  if (!reading_) return;
+  watch_head();
+  while (start_next()) {
+  }
+  staff();
+  throttle();
+}
+
+}  // namespace pgfan::fanout

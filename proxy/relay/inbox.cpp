@@ -1,0 +1,60 @@
+#include "proxy/relay/inbox.h"
+
+namespace pgfan::relay {
+namespace {
+
+// The server's own limits, beyond which it hangs up.
+bool is_possible(char type, size_t size) {
+  constexpr size_t kSmall = 10001;
+  switch (type) {
+    case 'Q':
+    case 'P':
+    case 'B':
+    case 'F':
+    case 'd':
+      return size > 0;
+    case 'D':
+    case 'E':
+    case 'C':
+    case 'X':
+    case 'c':
+    case 'f':
+      return size > 0 && size <= kSmall;
+    case 'S':
+    case 'H':
+      return size == protocol::kHeaderSize;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+std::optional<Message> Inbox::at(uint64_t offset) const {
+  if (offset + protocol::kHeaderSize > end()) return std::nullopt;
+  const std::string_view bytes = bytes_.view().substr(offset - position_.offset);
+  const char type = bytes.front();
+  const size_t size = protocol::declared_size(bytes);
+  if (!is_possible(type, size)) return Message{};
+  if (bytes.size() < std::min(size, type == 'd' ? protocol::kHeaderSize : kWholeLimit)) {
+    return std::nullopt;
+  }
+  return Message{type, bytes.substr(0, size), size};
+}
+
+void Inbox::pop(const Message& message) {
+  if (message.type == 'Q' || message.type == 'P') readings_.erase(position_.offset);
+  tail_ = message.size - message.bytes.size();
+  split_ = false;
+  position_ = {position_.offset + message.bytes.size(), 0};
+  bytes_.consume(message.bytes.size());
+}
+
+void Inbox::pop_tail() {
+  const size_t size = tail().size();
+  tail_ -= size;
+  position_.offset += size;
+  bytes_.consume(size);
+}
+
+}  // namespace pgfan::relay

@@ -1,0 +1,321 @@
+#include "proxy/relay/relay.h"
+
+#include <span>
+
+#include "pool/ticket.h"
+
+// From the client to home. The way back is in replies.cpp.
+namespace pgfan::relay {
+namespace {
+
+using pool::Route;
+using protocol::Target;
+
+// Stands for SQL that pgfan has not seen.
+const Statement kUnread;
+
+bool is_copy_message(char type) {
+  return type == 'd' || type == 'c' || type == 'f';
+}
+
+}  // namespace
+
+Relay::Relay(Context& context, protocol::Buffer& client, std::string application_name)
+    : outbox(client),
+      prepared(context.client, outbox),
+      statements(context, inbox, state),
+      footprint(context, state),
+      context_(context),
+      login_name_(application_name),
+      application_name_(std::move(application_name)) {}
+
+void Relay::attach(pool::Backend& home) {
+  home_ = &home;
+  home.conversation.set_listener(this);
+  home.conversation.keep_own_statements(context_.pools_transactions());
+  prepared.on_new_home();
+  context_.database.round_trip.store(home.round_trip, std::memory_order_relaxed);
+}
+
+pool::Backend& Relay::detach() {
+  home_->conversation.set_listener(nullptr);
+  home_->conversation.keep_own_statements(true);
+  return *std::exchange(home_, nullptr);
+}
+
+void Relay::catch_up() {
+  if (home_ == nullptr || !conversation().drained()) return;
+  stopwatch_.stop(context_);
+  prepared.on_drained();
+  if (!conversation().idle()) return;
+  footprint.on_idle();
+  state.on_transaction_end(true);
+}
+
+void Relay::count(const Statement& statement) {
+  footprint.add(statement);
+  const ShapePtr& shape = statement.shape;
+  stopwatch_.add(timing_ == Timing::here ? shape : nullptr, context_.host.now());
+  if (shape && shape->expected() >= pool::kSlowStatement) context_.host.turn_slow();
+}
+
+bool Relay::forward(const Message& message, const pool::Then& on_bound) {
+  // The server ignores COPY data that comes too late, and so needs none of it.
+  const bool ignored = is_copy_message(message.type)
+                           ? conversation().drained()
+                           : conversation().skipping() && message.type != 'S';
+  if (ignored) {
+    drop(message);
+    return true;
+  }
+  if (conversation().backlog() > kMostBacklog) {
+    conversation().flush();
+    return false;
+  }
+  if (!send(message, on_bound)) return false;
+  discarding_tail_ = false;
+  inbox.pop(message);
+  return true;
+}
+
+void Relay::drop(const Message& message) {
+  discarding_tail_ = true;
+  inbox.pop(message);
+}
+
+void Relay::forward_tail() {
+  if (!discarding_tail_) {
+    if (conversation().backlog() > kMostBacklog) return;
+    conversation().send_raw(inbox.tail());
+  }
+  inbox.pop_tail();
+}
+
+bool Relay::send(const Message& message, const pool::Then& on_bound) {
+  switch (message.type) {
+    case 'P':
+      return send_parse(message);
+    case 'B':
+      return send_bind(message, on_bound);
+    case 'D':
+      return send_describe(message);
+    case 'E':
+      return send_execute(message, nullptr);
+    case 'Q':
+      return send_query(message, 0);
+    case 'C':
+      if (const auto target = Target::decode(message.body())) {
+        if (target->kind == Target::kStatement)
+          return prepared.close(*home_, message, target->name);
+        if (target->name.empty()) portal_passed_over_ = false;
+      }
+      break;
+    case 'F':
+      count(kUnread);
+      break;
+    case 'H':
+      conversation().flush();
+      return true;
+    case 'd':
+      conversation().send_raw(message.bytes);
+      return true;
+    default:
+      break;
+  }
+  conversation().send(message.bytes, {message.type});
+  return true;
+}
+
+bool Relay::send_parse(const Message& message) {
+  const auto parse = message.whole() ? protocol::Parse::decode(message.body()) : std::nullopt;
+  const StatementPtr statement = parse ? statements.read(*parse, inbox.position().offset) : nullptr;
+  const std::string_view name = protocol::Reader(message.body()).cstring();
+  const bool follows = context_.pools_transactions();
+  if (!prepared.parse(*home_, message, name, statement, follows)) return false;
+  // One that could not follow the client ties it to this backend.
+  const StatementPtr& kept = prepared.find(name);
+  if (!kept || (follows && !name.empty() && !kept->key)) footprint.add(kUnread);
+  return true;
+}
+
+bool Relay::send_bind(const Message& message, const pool::Then& then) {
+  const auto bind = protocol::Bind::decode(message.body());
+  std::string_view name = bind ? bind->statement : "";
+  const StatementPtr& known = prepared.find(name);
+  const Statement& statement = known ? *known : kUnread;
+  if (!prepared.locate(*home_, name)) return false;
+  if (!prepared.may_expose(conversation(), statement)) return false;
+  prepared.expose(*home_, statement);
+  count(statement);
+  if (bind && bind->portal.empty()) portal_passed_over_ = false;
+  if (!bind || name.data() == bind->statement.data()) {
+    conversation().send(message.bytes, {.request = 'B', .then = then});
+  } else {
+    const size_t to_come = message.size - message.bytes.size();
+    conversation().bind({bind->portal, name, bind->arguments, to_come}, Route::shown, then);
+  }
+  return true;
+}
+
+bool Relay::send_describe(const Message& message) {
+  std::optional<Target> target = Target::decode(message.body());
+  if (!target || target->kind != Target::kStatement) {
+    conversation().send(message.bytes, {'D'});
+    return true;
+  }
+  if (!prepared.locate(*home_, target->name)) return false;
+  conversation().describe(*target, Route::shown,
+                          target->name.empty() ? prepared.remember_description() : nullptr);
+  return true;
+}
+
+bool Relay::send_execute(const Message& message, pool::Then then) {
+  // The client takes the portal to be exhausted.
+  if (portal_passed_over_ && message.body().starts_with('\0')) {
+    portal_passed_over_ = false;
+    conversation().execute({}, Route::quiet);
+  }
+  prepared.on_execute();
+  conversation().send(message.bytes, {.request = 'E', .then = std::move(then)});
+  return true;
+}
+
+bool Relay::send_query(const Message& message, size_t first_piece) {
+  const ScriptPtr script = statements.read(message, inbox.position().offset);
+  const auto pieces = std::span(script->pieces).subspan(first_piece);
+  for (const Script::Piece& piece : pieces) {
+    if (!prepared.may_expose(conversation(), *piece.statement)) return false;
+  }
+  for (const Script::Piece& piece : pieces) {
+    prepared.expose(*home_, *piece.statement);
+    count(*piece.statement);
+  }
+  prepared.on_execute();
+  if (!pieces.empty()) portal_passed_over_ = false;
+  pool::Then then = prepared.drop_unnamed(conversation());
+  if (first_piece == 0) {
+    conversation().send(message.bytes, {.request = 'Q', .then = std::move(then)});
+    return true;
+  }
+  // A Query of one statement is no implicit transaction block, so something goes in front.
+  constexpr std::string_view kFiller = "select;";
+  const std::string_view text = protocol::Reader(message.body()).cstring();
+  hiding_filler_ = true;
+  conversation().query(std::string(kFiller).append(text.substr(pieces.front().offset)), Route::rest,
+                       std::move(then),
+                       pieces.front().position - static_cast<int32_t>(kFiller.size()));
+  return true;
+}
+
+bool Relay::forward_until(uint64_t offset, const pool::Then& on_bound) {
+  while (inbox.position().offset < offset) {
+    if (!forward(*inbox.front(), on_bound)) return false;
+  }
+  return true;
+}
+
+bool Relay::forward(const Request& request) {
+  if (request.script) return forward(*inbox.front());
+  return forward_until(request.end.offset);
+}
+
+bool Relay::open(const Request& request, pool::Then on_bound) {
+  timing_ = Timing::by_caller;
+  bool opened = true;
+  if (request.script) {
+    const int32_t position = request.script->pieces[request.begin.piece].position;
+    inbox.split_at(request.begin.piece);
+    prepared.define("", nullptr);
+    count(*request.statement);
+    conversation().parse({"", request.statement->text}, Route::piece, nullptr, position);
+    conversation().bind({}, Route::piece, std::move(on_bound), position);
+    conversation().describe({}, Route::piece);
+  } else {
+    opened = forward_until(request.execute_at, on_bound);
+  }
+  timing_ = Timing::here;
+  return opened;
+}
+
+void Relay::execute(const Request& request, pool::Then on_done) {
+  if (request.script) {
+    const int32_t position = request.script->pieces[request.begin.piece].position;
+    conversation().execute({}, Route::piece, std::move(on_done), position);
+    inbox.split_at(request.begin.piece + 1);
+  } else {
+    const Message message = *inbox.front();
+    send_execute(message, std::move(on_done));
+    inbox.pop(message);
+  }
+}
+
+void Relay::pass_over(const Request& request) {
+  if (request.script) return inbox.split_at(request.begin.piece + 1);
+  portal_passed_over_ = true;
+  inbox.pop(*inbox.front());
+}
+
+void Relay::finish(const Request& request) {
+  if (request.script) {
+    if (request.syncs && inbox.position() < request.end) end_split_query();
+    return;
+  }
+  while (inbox.position() < request.end) {
+    const Message message = *inbox.front();
+    if (message.type == 'S') conversation().sync(Route::shown);
+    inbox.pop(message);
+  }
+}
+
+void Relay::end_split_query() {
+  if (!conversation().skipping()) conversation().close({}, Route::quiet);
+  conversation().sync(Route::shown);
+  inbox.pop(*inbox.front());
+}
+
+bool Relay::forward_rest() {
+  // The server would skip a Query that follows an error in the extended protocol.
+  if (!conversation().drained()) {
+    conversation().flush();
+    return false;
+  }
+  const Message message = *inbox.front();
+  const size_t piece = inbox.position().piece;
+  if (conversation().skipping() ||
+      piece == inbox.script_at(inbox.position().offset)->pieces.size()) {
+    end_split_query();
+    return true;
+  }
+  if (!send_query(message, piece)) return false;
+  inbox.pop(message);
+  return true;
+}
+
+void Relay::refuse(const protocol::Error& error) {
+  const Message message = *inbox.front();
+  const bool self_contained = message.type == 'Q' || message.type == 'F';
+  if (message.type == 'Q') prepared.define("", nullptr);
+  if (home_ != nullptr) {
+    fail_home(conversation(), outbox, error);
+    if (!self_contained) return;
+    conversation().sync(Route::shown);
+  } else {
+    error.encode(outbox.buffer());
+    refusing_ = !self_contained;
+    if (refusing_) return;
+    protocol::encode_ready(outbox.buffer(), 'I');
+  }
+  drop(message);
+}
+
+bool Relay::discard_refused() {
+  if (!refusing_) return false;
+  const std::optional<Message> message = inbox.front();
+  if (!message || message->type == 'X' || message->type == Message::kGarbage) return false;
+  refusing_ = message->type != 'S';
+  if (!refusing_) protocol::encode_ready(outbox.buffer(), 'I');
+  drop(*message);
+  return true;
+}
+
+}  // namespace pgfan::relay

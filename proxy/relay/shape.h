@@ -1,0 +1,102 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "metrics/snapshot.h"
+#include "proxy/sql/verdict.h"
+
+namespace pgfan::relay {
+
+using VerdictPtr = std::shared_ptr<const sql::Verdict>;
+
+// What a verdict comes to, readable without a lock.
+enum class Nature : uint8_t {
+  unknown,
+  read,
+  // A write that leaves nothing in the session and reads nothing from it.
+  plain_write,
+  other,
+};
+
+// What has been learnt about all statements that differ only in their constants. Any thread.
+class Shape {
+ public:
+  static constexpr Duration kUnseen{-1};
+
+  explicit Shape(std::string_view shape_text) : text(shape_text) {}
+
+  // How long the server takes over it, or kUnseen.
+  [[nodiscard]] Duration expected() const { return time.load(std::memory_order_relaxed); }
+  void observe(Duration took);
+  void stayed_home(metrics::HomeReason reason);
+
+  const std::string text;
+  std::atomic<Duration> time = kUnseen;
+  // The part of that which cannot overlap, as last seen.
+  std::atomic<Duration> bind_time = Duration::zero();
+
+ private:
+  friend class Shapes;
+  std::atomic<Nature> nature_ = Nature::unknown;
+  std::atomic<uint32_t> edition_ = 0;
+  std::atomic<Time> checked_at_ = Time{};
+  std::atomic<uint64_t> times_home_ = 0;
+  std::atomic<metrics::HomeReason> home_reason_ = metrics::HomeReason::unplanned;
+  mutable std::mutex mutex_;
+  VerdictPtr verdict_;
+};
+
+using ShapePtr = std::shared_ptr<Shape>;
+
+// The shapes of one database and their verdicts. Any thread.
+class Shapes {
+ public:
+  // Where no helper checks a verdict as it runs, it is trusted for so long after a check.
+  static constexpr Duration kTrust = std::chrono::seconds(1);
+  static constexpr size_t kLongestShape = size_t{256} << 10U;
+  // Of text and bookkeeping. What was not used while half of it filled up is dropped.
+  static constexpr size_t kCapacity = size_t{64} << 20U;
+
+  // Null for a shape too long to keep.
+  ShapePtr intern(std::string_view text);
+
+  [[nodiscard]] Nature nature(const Shape& shape) const {
+    return shape.edition_ == edition_ ? shape.nature_.load() : Nature::unknown;
+  }
+  // Null if unknown.
+  [[nodiscard]] VerdictPtr verdict(const Shape& shape) const;
+  // No DDL has passed through pgfan since the verdict was checked.
+  [[nodiscard]] bool undisturbed(const Shape& shape) const {
+    return shape.checked_at_.load() > ddl_at_.load();
+  }
+  [[nodiscard]] bool fresh(const Shape& shape, Time now) const {
+    return undisturbed(shape) && shape.checked_at_.load() > now - kTrust;
+  }
+
+  // `at` is a time before the catalog was read; Time::max() if the verdict rests on no row.
+  void record(Shape& shape, VerdictPtr verdict, Time at) const;
+  static void confirm(Shape& shape, Time at);
+  static void forget(Shape& shape) { shape.nature_ = Nature::unknown; }
+  void forget_all() { ++edition_; }
+  void note_ddl(Time at) { ddl_at_ = at; }
+
+  void list_homebodies(std::vector<metrics::Snapshot::Homebody>& list, size_t most);
+
+ private:
+  // Keys point into the shapes.
+  using Map = absl::flat_hash_map<std::string_view, ShapePtr>;
+
+  std::atomic<uint32_t> edition_ = 0;
+  std::atomic<Time> ddl_at_ = Time{};
+  std::mutex mutex_;
+  Map young_;
+  Map old_;
+  size_t young_size_ = 0;
+};
+
+}  // namespace pgfan::relay

@@ -1,0 +1,238 @@
+#include "proxy/relay/state.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+
+namespace pgfan::relay {
+namespace {
+
+// These run inside the client's transaction, under its search path and role. So every name is
+// qualified, and nothing is asked that needs a privilege.
+
+constexpr std::string_view kAskNamed = R"(
+select n, pg_catalog.encode(pg_catalog.convert_to(pg_catalog.current_setting(n, true), 'SQL_ASCII'), 'hex')
+from pg_catalog.unnest($1::pg_catalog.text[]) n
+union all values
+ ('?clock', extract(epoch from pg_catalog.now())::pg_catalog.text),
+ ('?wrote', pg_catalog.pg_current_xact_id_if_assigned()::pg_catalog.text),
+ ('?snapshot', case when $2::pg_catalog.bool
+   and pg_catalog.texteq(pg_catalog.current_setting('transaction_isolation'), 'repeatable read')
+   and pg_catalog.texteq(pg_catalog.current_setting('max_prepared_transactions'), '0')
+   then pg_catalog.pg_export_snapshot() end))";
+
+constexpr std::string_view kAskChanged = R"(
+select name, pg_catalog.encode(pg_catalog.convert_to(pg_catalog.current_setting(name), 'SQL_ASCII'), 'hex'),
+ pg_catalog.textne(context, 'user') and not (select rolsuper from pg_catalog.pg_roles where pg_catalog.nameeq(rolname, $1))
+from pg_catalog.pg_show_all_settings() where pg_catalog.texteq(source, 'session')
+union all
+select '?temporary', pg_catalog.encode(pg_catalog.textsend((pg_catalog.pg_identify_object(classid, objid, 0)).name), 'hex'),
+ exists (select from pg_catalog.pg_inherits where inhrelid operator(pg_catalog.=) objid)
+from pg_catalog.pg_depend where refclassid operator(pg_catalog.=) 2615::pg_catalog.oid
+ and refobjid operator(pg_catalog.=) pg_catalog.pg_my_temp_schema()
+union all
+select '?default_role', null, true from pg_catalog.pg_db_role_setting
+where pg_catalog.textregexeq(setconfig::pg_catalog.text, '[{,"]role='))";
+
+// set_config returns the value as it then reads.
+constexpr std::string_view kApply = R"(
+select pg_catalog.bool_and(case
+ when h is null then pg_catalog.current_setting(n, true) is null
+ when pg_catalog.texteq(pg_catalog.current_setting(n, true), v) then true
+ else pg_catalog.texteq(pg_catalog.set_config(n, v, $3), v) end)
+from (select n, h, pg_catalog.convert_from(pg_catalog.decode(h, 'hex'), pg_catalog.getdatabaseencoding()) v
+ from rows from (pg_catalog.unnest($1::pg_catalog.text[]), pg_catalog.unnest($2::pg_catalog.text[])) s(n, h)) s)";
+
+void append_element(std::string& array, std::string_view element) {
+  array.append(array.empty() ? "{" : ",").append(element);
+}
+
+std::string closed(const std::string& array) {
+  return array.empty() ? "{}" : array + "}";
+}
+
+// What may stand in an array literal without quotes, and means the same in every encoding.
+bool is_plain_name(const std::string& name) {
+  return std::ranges::all_of(name, [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '_' || letter == '.' || letter == '$';
+  });
+}
+
+// These belong to one transaction, or are kept track of by other means.
+bool stays_behind(const std::string& name) {
+  return name == "transaction_isolation" || name == "transaction_read_only" ||
+         name == "transaction_deferrable" || name == "application_name";
+}
+
+std::string unquoted(std::string name) {
+  if (name.size() < 2 || name.front() != '"') return name;
+  return absl::StrReplaceAll(name.substr(1, name.size() - 2), {{"\"\"", "\""}});
+}
+
+bool is_true(const std::string& text) {
+  bool value = false;
+  return absl::AsciiStrToLower(text) == "on" || (absl::SimpleAtob(text, &value) && value);
+}
+
+void take_changed(const protocol::Rows& rows, Reading& reading) {
+  for (const protocol::Row& row : rows) {
+    const std::string name = absl::AsciiStrToLower(row.at(0).value_or(""));
+    const bool flagged = row.at(2) == "t";
+    if (name == "?temporary") {
+      reading.temporary_names.insert(unquoted(absl::HexStringToBytes(row[1].value_or(""))));
+      reading.temporary_child = reading.temporary_child || flagged;
+    } else if (name == "?default_role") {
+      // Then even "none" may be a change.
+      reading.changed.set_encoded("role", reading.mirrored.values().at("role"));
+    } else if (!stays_behind(name)) {
+      reading.changed.set_encoded(name, row[1]);
+      reading.mirrored.set_encoded(name, row[1]);
+      reading.privileged = reading.privileged || flagged;
+    }
+  }
+}
+
+}  // namespace
+
+void Settings::set(std::string_view name, std::string_view text) {
+  values_[std::string(name)] = absl::BytesToHexString({text.data(), text.size()});
+}
+
+std::string Settings::text(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? "" : absl::HexStringToBytes(found->second.value_or(""));
+}
+
+std::string Settings::fingerprint() const {
+  std::string fingerprint;
+  for (const auto& [name, value] : values_) {
+    absl::StrAppend(&fingerprint, name, "=", value.value_or("?"), " ");
+  }
+  return fingerprint;
+}
+
+protocol::Command Settings::command(Scope scope) const {
+  std::string names;
+  std::string values;
+  const auto append = [&](const std::string& name, const std::optional<std::string>& value) {
+    append_element(names, name);
+    append_element(values, value ? absl::StrCat("\"", *value, "\"") : "NULL");
+  };
+  // These go last, because they may give up the right to set the others.
+  const std::array<std::string, 2> identity = {"session_authorization", "role"};
+  for (const auto& [name, value] : values_) {
+    if (std::ranges::count(identity, name) == 0) append(name, value);
+  }
+  for (const std::string& name : identity) {
+    if (has(name)) append(name, values_.at(name));
+  }
+  return {std::string(kApply),
+          {closed(names), closed(values), scope == Scope::transaction ? "t" : "f"}};
+}
+
+bool Reading::shadows(const sql::Verdict& verdict) const {
+  if (temporary_names.empty()) return false;
+  return temporary_child || verdict.resolves_values || verdict.effects.opaque ||
+         std::ranges::any_of(verdict.open_names,
+                             [this](const auto& name) { return temporary_names.contains(name); });
+}
+
+SessionState::Use* SessionState::note(const std::string& name) {
+  if (names_.contains(name) || (names_.size() < kMostNames && is_plain_name(name))) {
+    return &names_[name];
+  }
+  overflowed_ = true;
+  return nullptr;
+}
+
+void SessionState::note_read(const sql::Verdict& verdict) {
+  for (const std::string& name : verdict.settings_read) {
+    if (Use* use = note(name)) use->read = true;
+  }
+}
+
+void SessionState::ask(pool::Conversation& home, pool::Route route, const std::string& role,
+                       bool export_snapshot, Done done) {
+  if (!scan_) {
+    home.run({std::string(kAskChanged), {role}}, route, [this](pool::Answer& answer) {
+      if (answer.ok()) scan_ = std::make_shared<const protocol::Rows>(std::move(answer.rows));
+    });
+  }
+  std::string names = absl::StrCat("{transaction_isolation,", kMaxFanout, ",", kIndependent);
+  for (const std::string_view name : sql::kMirroredSettings) append_element(names, name);
+  for (const auto& [name, use] : names_) append_element(names, name);
+  // The statement sent right behind this may disturb the session before the answer is in.
+  home.run({std::string(kAskNamed), {closed(names), export_snapshot ? "t" : "f"}}, route,
+           [this, &role, done = std::move(done), kept = scan_,
+            version = version_](const pool::Answer& answer) {
+             const auto scan = kept ? kept : scan_;
+             if (version != version_) scan_.reset();
+             if (!answer.ok() || !scan) return done(nullptr);
+             auto reading = std::make_shared<Reading>();
+             take_named(answer.rows, role, *reading);
+             take_changed(*scan, *reading);
+             done(std::move(reading));
+           });
+}
+
+void SessionState::take_named(const protocol::Rows& rows, const std::string& role,
+                              Reading& reading) const {
+  Settings named;
+  for (const protocol::Row& row : rows) {
+    const std::string name = row.at(0).value_or("");
+    const std::optional<std::string>& value = row.at(1);
+    if (name == "?clock") {
+      reading.clock = value.value_or("");
+    } else if (name == "?wrote") {
+      reading.wrote = value.has_value();
+    } else if (name == "?snapshot") {
+      reading.snapshot = value.value_or("");
+    } else {
+      named.set_encoded(name, value);
+    }
+  }
+  reading.isolation = named.text("transaction_isolation");
+  reading.max_fanout = named.text(kMaxFanout);
+  reading.independent = is_true(named.text(kIndependent));
+  named.erase("transaction_isolation");
+
+  for (const auto& [name, value] : named.values()) {
+    const auto custom = names_.find(name);
+    const bool is_custom = custom != names_.end() && !stays_behind(name);
+    const bool is_set = value && !value->empty();
+    // A helper never loses a custom setting again, so it gets only those that may matter.
+    const bool is_read = custom != names_.end() && custom->second.read;
+    if (is_read || (!name.starts_with("pgfan.") && (!is_custom || is_set))) {
+      reading.mirrored.set_encoded(name, value);
+    }
+    const bool switched = (name == "role" && named.text(name) != "none") ||
+                          (name == "session_authorization" && named.text(name) != role);
+    if (switched || (is_custom && is_set)) reading.changed.set_encoded(name, value);
+  }
+}
+
+void wipe_settings(pool::Backend& backend) {
+  pool::Residue& residue = backend.residue;
+  if (residue.settings.empty() && !residue.stained) return;
+  pool::Conversation& conversation = backend.conversation;
+  conversation.query("reset statement_timeout; reset session authorization; reset role; reset all",
+                     pool::Route::hidden, [&conversation](const pool::Answer& answer) {
+                       if (!answer.ok()) conversation.lose(answer.error);
+                     });
+  if (residue.stained) residue.planned_under = "?";
+  residue.settings.clear();
+  residue.stained = false;
+  residue.last_client = 0;
+  backend.application_name = backend.login_name;
+}
+
+void discard_foreign_plans(pool::Backend& backend, const std::string& fingerprint) {
+  if (std::exchange(backend.residue.planned_under, fingerprint) == fingerprint) return;
+  backend.conversation.query("discard plans", pool::Route::hidden);
+}
+
+}  // namespace pgfan::relay

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <memory>
+#include <string>
+
+#include "pool/statement_cache.h"
+#include "proxy/relay/shape.h"
+#include "proxy/sql/scan.h"
+
+namespace pgfan::relay {
+
+// One SQL statement of a client: the subject of a Parse, or part of a Query.
+struct Statement {
+  std::string text;
+  // As in Parse. Once described, the types that the server settled on.
+  std::string types{protocol::Parse::kNoTypes};
+  // Null if the text could not be read, and so may do anything.
+  ShapePtr shape;
+  sql::Lead lead = sql::Lead::other;
+  sql::Marks marks;
+  sql::Dialect dialect;
+  std::string prepared_name;
+
+  // As protocol::result_type gives it, once the server has described the statement.
+  std::optional<std::string> result_type;
+  // Where backends file it. Unset if it lives on home under the client's own name for it.
+  std::optional<pool::StatementKey> key;
+
+  // BEGIN, COMMIT and their kin need no verdict.
+  [[nodiscard]] bool controls_transaction() const {
+    return lead == sql::Lead::begin || lead == sql::Lead::transaction_end;
+  }
+};
+
+using StatementPtr = std::shared_ptr<Statement>;
+
+// The statements of one Query message.
+struct Script {
+  enum class Grammar : uint8_t { unchecked, checking, sound, doubtful };
+  struct Piece {
+    StatementPtr statement;
+    // Where it begins in the Query's text, in bytes and in characters.
+    size_t offset = 0;
+    int32_t position = 0;
+  };
+
+  // Empty for a Query with no statement; one without a shape for a Query that could not be read.
+  absl::InlinedVector<Piece, 1> pieces;
+  sql::Dialect dialect;
+  Grammar grammar = Grammar::unchecked;
+};
+
+using ScriptPtr = std::shared_ptr<Script>;
+
+}  // namespace pgfan::relay

@@ -1,0 +1,6 @@
+session = declare_dependency(
+  dependencies: fanout,
+  link_with: static_library('session',
+    'session.cpp',
+    'tenancy.cpp',
+    dependencies: fanout))

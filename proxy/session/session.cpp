@@ -1,0 +1,252 @@
+#include "proxy/session/session.h"
+
+#include "proxy/fanout/group_commit.h"
+#include "proxy/fanout/independent.h"
+#include "proxy/fanout/wave.h"
+
+namespace pgfan::session {
+namespace {
+
+using protocol::Error;
+using Action = fanout::Plan::Action;
+
+Error cancelled() {
+  return Error::statement("57014", "canceling statement due to user request");
+}
+
+std::string value_of(const protocol::Parameters& parameters, std::string_view name) {
+  const auto found = parameters.find(name);
+  return found == parameters.end() ? "" : found->second;
+}
+
+}  // namespace
+
+Session::Session(relay::Context& context, protocol::Buffer& out,
+                 const protocol::Parameters& startup, const protocol::Parameters& greeting)
+    : context_(context),
+      relay_(context, out, value_of(greeting, "application_name")),
+      planner_(context, relay_),
+      tenancy_(context, relay_) {
+  relay_.greet(greeting);
+  if (startup.contains(relay::kIndependent) ||
+      value_of(startup, "options").find(relay::kIndependent) != std::string::npos) {
+    relay_.state.note_written(relay::kIndependent);
+  }
+}
+
+Session::~Session() {
+  end(nullptr, pool::Return::reset);
+}
+
+void Session::set_predictor(std::shared_ptr<fanout::Predictor> predictor) {
+  if (!read_ahead_) {
+    read_ahead_ = std::make_unique<fanout::ReadAhead>(context_, relay_, std::move(predictor));
+  }
+}
+
+void Session::advance() {
+  while (!ended()) {
+    relay_.catch_up();
+    if (const Error* loss = relay_.loss()) return end(loss, pool::Return::close);
+    planner_.advance();
+    if (pool::Backend* home = relay_.home()) home->paused = relay_.outbox.full();
+    if (episode_ && episode_->advance()) {
+      episode_.reset();
+    } else if ((episode_ || !step()) && relay_.loss() == nullptr) {
+      return;
+    }
+  }
+}
+
+// Does the next thing that can be done with no episode under way. False if there is none.
+bool Session::step() {
+  if (stage_ == Stage::waiting_for_home || !tenancy_.advance()) return false;
+  if (relay_.home() != nullptr && relay_.home()->cancels_in_flight > 0) return false;
+  if (relay_.inbox.in_tail()) {
+    const uint64_t before = relay_.inbox.position().offset;
+    relay_.forward_tail();
+    if (relay_.inbox.position().offset > before) return true;
+    return input_ended_ && relay_.inbox.tail().empty() && leave(nullptr);
+  }
+  if (release_home() || relay_.discard_refused()) return true;
+  const std::optional<relay::Message> message = relay_.inbox.front();
+  if (!message) return on_nothing_to_do();
+  if (message->type == 'X') return leave(nullptr);
+  if (message->type == relay::Message::kGarbage) {
+    const Error error = Error::fatal("08P01", "invalid frontend message type or length");
+    return leave(&error);
+  }
+  if (cancel_pending_) return serve_cancel();
+  return relay_.home() != nullptr ? serve(*message) : serve_without_home(*message);
+}
+
+// The way of a batch: read the request at the front, plan, and either relay it or begin an episode.
+bool Session::serve(const relay::Message& message) {
+  relay::RequestReader reader = relay_.requests(relay_.inbox.position());
+  const std::optional<relay::Request> first = reader.next();
+  if (!first) return relay_.inbox.split() ? relay_.forward_rest() : relay_.forward(message);
+  const fanout::Plan plan = planner_.plan(*first, reader);
+  if (plan.action == Action::wait) return false;
+
+  std::vector<fanout::Guess> guesses;
+  if (read_ahead_ && context_.fanout->read_ahead) {
+    read_ahead_->observe(*first);
+    if (first->end.offset == relay_.inbox.end() && planner_.may_lead(*first)) {
+      guesses = read_ahead_->guesses(*first);
+    }
+  }
+  if (guesses.empty()) return carry_out(*first, plan);
+  episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, read_ahead_.get(),
+                                            fanout::Requests{*first}, std::move(guesses));
+  return true;
+}
+
+bool Session::carry_out(const relay::Request& first, const fanout::Plan& plan) {
+  switch (plan.action) {
+    case Action::convert:
+      for (const relay::Request& request : plan.requests) {
+        relay_.open(request, nullptr);
+        relay_.execute(request, nullptr);
+      }
+      return true;
+    case Action::wave:
+      episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, nullptr, plan.requests,
+                                                std::vector<fanout::Guess>());
+      return true;
+    case Action::independent:
+      episode_ =
+          std::make_unique<fanout::IndependentRun>(context_, relay_, planner_, plan.requests);
+      return true;
+    case Action::group_commit:
+      episode_ = std::make_unique<fanout::GroupCommit>(context_, relay_, planner_);
+      return true;
+    default:
+      return relay_.inbox.split() ? relay_.forward_rest() : relay_.forward(first);
+  }
+}
+
+bool Session::serve_without_home(const relay::Message& message) {
+  // Replies that a client does not read must not pile up.
+  if (relay_.outbox.full()) return false;
+  if (message.type == 'S') protocol::encode_ready(relay_.outbox.buffer(), 'I');
+  if (std::string_view("SHdcf").find(message.type) != std::string_view::npos) {
+    relay_.drop(message);
+    return true;
+  }
+  if (tenancy_.is_stranded()) {
+    const Error error = Error::fatal("08006", "pgfan cannot restore this session's settings");
+    return leave(&error);
+  }
+  const auto first = relay_.requests(relay_.inbox.position()).next();
+  pool::Backend* home = context_.host.borrow_home(first ? first->statement->shape : nullptr);
+  stage_ = Stage::waiting_for_home;
+  if (home != nullptr) on_home(*home);
+  return home != nullptr;
+}
+
+void Session::on_home(pool::Backend& home) {
+  stage_ = Stage::serving;
+  settled_at_ = relay_.inbox.position();
+  if (context_.pools_transactions()) return tenancy_.move_in(home);
+  // It may have been a helper.
+  relay::discard_foreign_plans(home, "");
+  home.conversation.close_own_statements();
+  if (!home.conversation.synced()) home.conversation.sync(pool::Route::hidden);
+  relay_.attach(home);
+}
+
+void Session::on_no_home(const Error& error) {
+  stage_ = Stage::serving;
+  // The session itself is intact, so the client may try again.
+  relay_.refuse(Error(error).set('S', "ERROR").set('V', "ERROR"));
+}
+
+bool Session::release_home() {
+  if (relay_.home() == nullptr || !relay_.conversation().idle()) return false;
+  if (!context_.pools_transactions()) {
+    if (relay_.footprint.unsure().empty()) return false;
+    planner_.inquire(relay_.footprint.unsure());
+    relay_.footprint.take_marks();
+    return false;
+  }
+  const bool used = settled_at_ != relay_.inbox.position();
+  if (!used && (tenancy_.pin() || relay_.inbox.front())) return false;
+  settled_at_ = relay_.inbox.position();
+  tenancy_.settle();
+  return true;
+}
+
+bool Session::on_nothing_to_do() {
+  cancel_pending_ = false;
+  if (input_ended_) return leave(nullptr);
+  const bool has_home = relay_.home() != nullptr;
+  if (read_ahead_ && (!has_home || relay_.conversation().drained())) read_ahead_->on_answered();
+  if (!draining_ || (has_home && !relay_.conversation().idle())) return false;
+  const Error error =
+      Error::fatal("57P01", "terminating connection because pgfan is shutting down");
+  return leave(&error);
+}
+
+// Ends the session once home has answered what the client sent before.
+bool Session::leave(const Error* error) {
+  if (relay_.home() != nullptr && !relay_.inbox.in_tail()) {
+    pool::Conversation& home = relay_.conversation();
+    if (!home.drained() && !home.copying_in()) {
+      home.flush();
+      return false;
+    }
+  }
+  end(error, pool::Return::reset);
+  return true;
+}
+
+void Session::end(const Error* error, pool::Return how) {
+  if (ended()) return;
+  if (std::exchange(stage_, Stage::ended) == Stage::waiting_for_home) context_.host.stop_waiting();
+  if (relay_.home() != nullptr) {
+    // A write in flight may yet commit, and a reader must not miss it.
+    relay_.footprint.publish();
+    const bool untouched =
+        relay_.inbox.position().offset == 0 && !episode_ && !relay_.inbox.split();
+    pool::Backend& home = relay_.detach();
+    episode_.reset();
+    context_.host.give_back(home,
+                            untouched && how == pool::Return::reset ? pool::Return::as_is : how);
+  }
+  if (error != nullptr && !relay_.outbox.mid_message()) error->encode(relay_.outbox.buffer());
+}
+
+void Session::on_end_of_input() {
+  input_ended_ = true;
+  if (episode_ && episode_->on_end_of_input()) end(nullptr, pool::Return::abort);
+}
+
+void Session::on_cancel() {
+  if (stage_ == Stage::waiting_for_home) {
+    context_.host.stop_waiting();
+    return on_no_home(cancelled());
+  }
+  if (episode_) {
+    cancel_pending_ = !episode_->cancel();
+  } else if (tenancy_.stage() != Tenancy::Stage::inquiring &&
+             tenancy_.stage() != Tenancy::Stage::asking && relay_.busy()) {
+    context_.host.cancel(*relay_.home());
+  } else {
+    cancel_pending_ = relay_.inbox.front().has_value();
+  }
+}
+
+bool Session::serve_cancel() {
+  const bool has_home = relay_.home() != nullptr;
+  if (has_home && !relay_.conversation().drained() && !relay_.conversation().copying_in()) {
+    relay_.conversation().flush();
+    return false;
+  }
+  cancel_pending_ = false;
+  const bool runs_something =
+      std::string_view("QPBEF").find(relay_.inbox.front()->type) != std::string_view::npos;
+  if (runs_something && !(has_home && relay_.conversation().skipping())) relay_.refuse(cancelled());
+  return true;
+}
+
+}  // namespace pgfan::session

@@ -1,0 +1,164 @@
+#include "proxy/session/tenancy.h"
+
+namespace pgfan::session {
+namespace {
+
+using metrics::PinReason;
+using pool::Answer;
+using pool::Route;
+
+constexpr std::string_view kAskPins = R"(
+select exists (select from pg_catalog.pg_listening_channels()),
+ exists (select from pg_catalog.pg_lock_status() where pg_catalog.texteq(locktype, 'advisory')
+  and pid operator(pg_catalog.=) pg_catalog.pg_backend_pid()),
+ exists (select from pg_catalog.pg_cursor() where is_holdable),
+ exists (select from pg_catalog.pg_prepared_statement() where not pg_catalog.starts_with(name, $1)))";
+
+// In the order of the columns above.
+constexpr std::array kPins = {PinReason::listen, PinReason::advisory_lock, PinReason::held_cursor,
+                              PinReason::sql_prepare};
+
+}  // namespace
+
+Tenancy::~Tenancy() {
+  set_pin(std::nullopt);
+  if (candidate_ != nullptr) context_.host.give_back(*candidate_, pool::Return::close);
+}
+
+void Tenancy::set_pin(std::optional<PinReason> pin) {
+  if (pin_) context_.metrics.pinned_clients[*pin_].Decrement();
+  pin_ = pin;
+  if (pin_) context_.metrics.pinned_clients[*pin_].Increment();
+}
+
+void Tenancy::move_in(pool::Backend& home) {
+  pool::Conversation& conversation = home.conversation;
+  pool::Residue& residue = home.residue;
+  const bool fits = residue.settings == fingerprint_ &&
+                    (!residue.stained || residue.last_client == context_.client);
+  if (!fits) relay::wipe_settings(home);
+  const bool wiped = !conversation.drained();
+  relay::discard_foreign_plans(home, fingerprint_);
+  // currval and lastval must never give another client's value, or an old one of this client's.
+  if (residue.sequence_loan != 0 && residue.sequence_loan != sequence_loan_) {
+    conversation.query("discard sequences", Route::hidden);
+    residue.sequence_loan = 0;
+  }
+  residue.last_client = context_.client;
+
+  const bool renamed = home.application_name != relay_.application_name();
+  if (!wiped && !renamed && (fits || !settings_)) {
+    relay_.attach(home);
+    stage_ = Stage::lent;
+    return;
+  }
+  relay::Settings settings = settings_ && !fits ? *settings_ : relay::Settings();
+  // The server may shorten a name or replace parts of it, so it is not read back.
+  if (renamed) {
+    conversation.run({"select pg_catalog.set_config('application_name', $1, false)",
+                      {relay_.application_name()}},
+                     Route::hidden);
+  }
+  dressed_ = settings.values().empty();
+  if (!dressed_) {
+    conversation.run(settings.command(relay::Settings::Scope::session), Route::hidden,
+                     [this](const Answer& answer) { dressed_ = answer.value() == "t"; });
+  }
+  if (!conversation.synced()) conversation.sync(Route::hidden);
+  residue.settings = fingerprint_;
+  home.application_name = relay_.application_name();
+  candidate_ = &home;
+  stage_ = Stage::dressing;
+}
+
+// The client's statements wait for this, or a failure would have them run under other settings.
+bool Tenancy::finish_dressing() {
+  const pool::Conversation& conversation = candidate_->conversation;
+  if (!conversation.drained() && !conversation.lost()) return false;
+  pool::Backend& home = *std::exchange(candidate_, nullptr);
+  if (dressed_ && !conversation.lost()) {
+    refusals_ = 0;
+    relay_.attach(home);
+    stage_ = Stage::lent;
+  } else {
+    if (!conversation.lost()) ++refusals_;
+    context_.host.give_back(home, pool::Return::close);
+    stage_ = Stage::homeless;
+  }
+  return true;
+}
+
+void Tenancy::settle() {
+  if (relay_.footprint.unsure().empty()) return weigh_marks();
+  inquiry_ = std::make_unique<relay::Inquiry>(context_, relay_.footprint.unsure(), relay_.home());
+  stage_ = Stage::inquiring;
+}
+
+void Tenancy::weigh_marks() {
+  pool::Backend& home = *relay_.home();
+  const relay::Footprint::Marks marks = relay_.footprint.take_marks();
+  const sql::Effects& did = marks.effects;
+  if (relay_.take_discard()) lasting_pin_.reset();
+  if (marks.began_with_sequence_read) lasting_pin_ = PinReason::sequence_value;
+  if (did.sets_unknown_name || relay_.state.overflowed()) lasting_pin_ = PinReason::unknown_state;
+  if (marks.wrote) {
+    constexpr unsigned kLoanBits = 24;
+    const uint64_t loan = (sequence_loan_ + 1) % (uint64_t{1} << kLoanBits);
+    home.residue.sequence_loan = sequence_loan_ = (context_.client << kLoanBits) | loan;
+  }
+  const bool may_have_set = did.sets_session || did.sets_unknown_name || did.opaque;
+  home.residue.stained = home.residue.stained || may_have_set || did.sets_local;
+
+  const bool concealed = relay_.prepared.conceal(home);
+  if (may_have_set || did.changes_session_objects || concealed ||
+      home.conversation.may_owe_ready() || (pin_ == PinReason::unknown_state && !lasting_pin_)) {
+    return ask();
+  }
+  if (lasting_pin_) set_pin(lasting_pin_);
+  move_out();
+}
+
+void Tenancy::ask() {
+  pool::Conversation& home = relay_.conversation();
+  auto reading = std::make_shared<std::shared_ptr<const relay::Reading>>();
+  relay_.state.disturb();
+  relay_.state.ask(home, Route::hidden, context_.role, false,
+                   [reading](auto answer) { *reading = std::move(answer); });
+  home.run({std::string(kAskPins), {std::string(pool::kOwnPrefix)}}, Route::hidden,
+           [this, reading](const Answer& answer) {
+             if (!answer.ok() || !*reading) return set_pin(PinReason::unknown_state);
+             const relay::Reading& found = **reading;
+             fingerprint_ = relay_.home()->residue.settings = found.changed.fingerprint();
+             settings_ =
+                 fingerprint_.empty() ? nullptr : std::make_unique<relay::Settings>(found.changed);
+             std::optional<PinReason> pin = lasting_pin_;
+             if (found.privileged) pin = PinReason::unknown_state;
+             for (size_t column = 0; column < kPins.size(); ++column) {
+               if (answer.rows.at(0).at(column) == "t") pin = kPins.at(column);
+             }
+             set_pin(found.temporary_names.empty() ? pin : PinReason::temporary_object);
+           });
+  home.sync(Route::hidden);
+  stage_ = Stage::asking;
+}
+
+void Tenancy::move_out() {
+  stage_ = pin_ ? Stage::lent : Stage::homeless;
+  if (!pin_) context_.host.give_back(relay_.detach(), pool::Return::as_is);
+}
+
+bool Tenancy::advance() {
+  if (stage_ == Stage::dressing) return finish_dressing();
+  if (stage_ == Stage::inquiring) {
+    if (!inquiry_->advance() || !relay_.conversation().drained()) return false;
+    inquiry_.reset();
+    weigh_marks();
+  }
+  if (stage_ == Stage::asking) {
+    if (!relay_.conversation().drained()) return false;
+    move_out();
+  }
+  return true;
+}
+
+}  // namespace pgfan::session
