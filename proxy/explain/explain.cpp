@@ -10,6 +10,8 @@
 
 #include "pool/upstream.h"
 #include "proxy/explain/verdicts.h"
+#include "proxy/fanout/rules.h"
+#include "proxy/sql/lexer.h"
 #include "proxy/sql/scan.h"
 
 namespace pgfan::explain {
@@ -28,33 +30,63 @@ struct Step {
   std::string why_home;
 };
 
-bool hides_clock(const Statement& statement) {
-  return statement.verdict->clock == sql::ClockUse::hidden ||
-         statement.scanned->marks.clock_literal;
+// What home would tell the planner of its transaction, foreseen from the text.
+enum class Transaction : uint8_t { none, reading, wrote, serializable };
+
+bool has_word(const Statement& statement, std::initializer_list<std::string_view> words) {
+  sql::Lexer lexer(statement.scanned->shape);
+  sql::Token token = lexer.next();
+  while (!token.is_last() && !token.is_any(words)) token = lexer.next();
+  return !token.is_last();
 }
 
+Transaction after(const Statement& statement, Transaction before) {
+  const sql::Lead lead = statement.scanned->lead;
+  if (lead == sql::Lead::transaction_end) {
+    if (has_word(statement, {"savepoint", "release", "to"})) return before;
+    if (!has_word(statement, {"chain"}) || has_word(statement, {"no"})) return Transaction::none;
+    return before == Transaction::wrote ? Transaction::reading : before;
+  }
+  if (lead == sql::Lead::begin) before = std::max(before, Transaction::reading);
+  if (before != Transaction::reading) return before;
+  const sql::Verdict& verdict = *statement.verdict;
+  if (verdict.kind == sql::Kind::other && has_word(statement, {"serializable"})) {
+    return Transaction::serializable;
+  }
+  const bool writes = verdict.reason == metrics::HomeReason::write || verdict.effects.ddl ||
+                      !verdict.tables_written.empty();
+  return writes ? Transaction::wrote : before;
+}
+
+// Empty if it may join a wave.
+std::string why_on_home(const Statement& statement, Transaction transaction) {
+  relay::Statement relayed;
+  relayed.shape = std::make_shared<relay::Shape>(statement.scanned->shape);
+  relayed.lead = statement.scanned->lead;
+  relayed.marks = statement.scanned->marks;
+  if (fanout::barrier(relayed, statement.verdict)) return statement.verdict->explanation;
+
+  if (transaction == Transaction::wrote) {
+    return "its transaction has written, which only home can see; read first, or commit";
+  }
+  if (transaction == Transaction::serializable) {
+    return "its transaction is SERIALIZABLE; REPEATABLE READ can fan out";
+  }
+  if (transaction == Transaction::reading &&
+      (statement.verdict->clock == sql::ClockUse::hidden || relayed.marks.clock_literal)) {
+    return "it reads the transaction's clock through a view, a function or a literal; call now() in"
+           " the statement itself";
+  }
+  return "";
+}
+
+// For a pipeline in which each statement outside BEGIN and COMMIT is a transaction of its own.
 std::vector<Step> outline(std::span<const Statement> statements) {
-  enum class Transaction : uint8_t { none, reading, wrote };
   Transaction transaction = Transaction::none;
   std::vector<Step> steps;
   for (const Statement& statement : statements) {
-    const sql::Lead lead = statement.scanned->lead;
-    std::string why_home = statement.verdict->explanation;
-    if (lead == sql::Lead::begin) {
-      transaction = std::max(transaction, Transaction::reading);
-    } else if (lead == sql::Lead::transaction_end) {
-      transaction = Transaction::none;
-    } else if (!why_home.empty()) {
-      if (transaction == Transaction::reading && lead != sql::Lead::set) {
-        transaction = Transaction::wrote;
-      }
-    } else if (transaction == Transaction::wrote) {
-      why_home = "its transaction may have written, which only home can see; read first";
-    } else if (transaction == Transaction::reading && hides_clock(statement)) {
-      why_home =
-          "it reads the transaction's clock through a view, a function or a literal; call now() in"
-          " the statement itself";
-    }
+    std::string why_home = why_on_home(statement, transaction);
+    transaction = after(statement, transaction);
     if (why_home.empty() && !steps.empty() && steps.back().why_home.empty()) {
       steps.back().statements = {steps.back().statements.data(), &statement + 1};
     } else {

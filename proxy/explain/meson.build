@@ -1,4 +1,4 @@
-explain_deps = [config, libpq, pool, sql]
+explain_deps = [config, fanout, libpq, pool, sql]
 explain = declare_dependency(
   dependencies: explain_deps,
   link_with: static_library('explain',

@@ -51,6 +51,8 @@ def test_it_prints_waves_and_cures_and_runs_nothing(explain, direct):
     ("begin; set app.a = 1; table users; table users; commit", "2 of 5"),
     ("begin; delete from users; table users; table users; commit", "0 of 5"),
     ("begin; delete from users; commit; table users; table users", "2 of 5"),
+    ("begin; savepoint s; delete from users; rollback to s; table users; table users", "0 of 6"),
+    ("begin isolation level serializable; table users; table users", "SERIALIZABLE"),
     ("begin; table users; table recent", "call now() in the statement itself"),
     ("table nothing; selec 1", "uses nothing, which is temporary or does not exist"),
 ])
