@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "pool/prover.h"
+
 namespace pgfan::pool {
 namespace {
 
@@ -51,6 +53,15 @@ const Credentials::Password kPassword{"c\u00E1feIX"};
 std::string sqlstate_of(const Dial::Result& result) {
   const auto* error = std::get_if<protocol::Error>(&result);
   return error == nullptr ? "" : std::string(error->sqlstate());
+}
+
+TEST_CASE("a cleartext password is sent only over a private channel") {
+  for (const bool is_private : {false, true}) {
+    Prover prover("app", std::make_shared<Credentials>(kPassword), {.is_private = is_private});
+    protocol::Buffer out;
+    CHECK(prover.answer({"\0\0\0\3", 4}, out).has_value() == !is_private);
+    CHECK(out.empty() == !is_private);
+  }
 }
 
 TEST_CASE_FIXTURE(Server, "a dial learns the server's facts" * doctest::skip(dsn() == nullptr)) {
