@@ -67,6 +67,8 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/pgfan, readOnly: true}
             - {name: password, mountPath: /run/secrets/database, readOnly: true}
+            # Large results under pgfan.independent wait in temporary files.
+            - {name: scratch, mountPath: /tmp}
       containers:
         - name: app
           image: your-application
@@ -80,3 +82,5 @@ spec:
           configMap: {name: pgfan}
         - name: password
           secret: {secretName: app-database}
+        - name: scratch
+          emptyDir: {}
