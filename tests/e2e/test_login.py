@@ -189,6 +189,17 @@ def test_a_missing_upstream_password_lets_nobody_in(database, start_pgfan, db):
     assert "asks for a password" in refusal(pgfan.address.but(database=database))["M"]
 
 
+def test_open_backends_vouch_for_no_other_secret(mode, start_pgfan, db, role, users):
+    pgfan = start_pgfan(auth=users(**{role: "its-secret"}))
+    other = pgfan.address.but(user=role, password="its-secret")
+    with pgfan.connect() as first, other.connect() as second:
+        assert first.value("select 1") == second.value("select 1")
+        pgfan.reload({"auth": users(**{role: "mistaken"})})
+        assert refusal(other.but(password="mistaken"))["C"] == "28P01"
+        pgfan.reload({"upstream": db.address.but(password="").dsn})
+        assert "asks for a password" in refusal(pgfan.address)["M"]
+
+
 def test_the_password_can_come_from_the_environment_or_a_file(start_pgfan, db, tmp_path):
     bare = db.address.dsn.replace("password='app-secret'", "")
     passfile = tmp_path / "pgpass"
