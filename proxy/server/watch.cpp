@@ -1,7 +1,5 @@
 #include "proxy/server/watch.h"
 
-#include <uv.h>
-
 #include <memory>
 #include <stdexcept>
 

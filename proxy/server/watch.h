@@ -1,11 +1,11 @@
 #pragma once
 
+#include <uv.h>
+
 #include <functional>
 
 #include "protocol/loop.h"
 #include "proxy/server/descriptor.h"
-
-struct uv_poll_s;
 
 namespace pgfan::server {
 
@@ -26,7 +26,7 @@ class Watch {
   Descriptor descriptor_;
   std::function<void()> on_readable_;
   // Freed by the loop, after this object is gone.
-  uv_poll_s* poll_;
+  uv_poll_t* poll_;
 };
 
 }  // namespace pgfan::server
