@@ -128,7 +128,12 @@ void Depot::give_back(Connection& connection, Return how) {
   connection.backend.paused = false;
   // A Sync would commit what the client left unfinished.
   const bool resettable = conversation.drained() && conversation.synced();
-  if (conversation.lost()) metrics_.backend_failures.Increment();
+  if (conversation.lost()) {
+    metrics_.backend_failures.Increment();
+    const protocol::Parameters& startup = connection.identity->startup;
+    spdlog::warn("lost backend {} of {} on {} while it was in use", connection.backend.pid,
+                 startup.at("user"), startup.at("database"));
+  }
   if (how == Return::abort || how == Return::close || conversation.lost() ||
       (how == Return::reset && !resettable)) {
     return close(connection, how);

@@ -264,9 +264,12 @@ Plan Planner::plan(const Request& first, relay::RequestReader& reader) {
   if (awaiting_drain_ && !home.drained()) return {Action::wait};
   awaiting_drain_ = false;
 
-  const bool followed = first.end.offset < relay_.inbox.end() || first.end.piece > 0;
-  const bool in_batch = followed || relay_.busy() || !first.awaited || relay_.inbox.split();
-  pipelines_ = pipelines_ || relay_.busy() || !first.awaited;
+  const std::optional<relay::Message> next = relay_.inbox.at(first.end.offset);
+  const bool followed = first.end.piece == 0 && next && next->type != 'X';
+  pipelines_ = pipelines_ || followed || relay_.busy() || !first.awaited;
+  const bool in_batch = followed || relay_.busy() || !first.awaited || first.end.piece > 0 ||
+                        first.begin.offset < batch_end_;
+  if (in_batch) batch_end_ = relay_.inbox.end();
   if (first.begin < relay_until_) return stay_home(first, relay_reason_);
   if (in_batch || pipelines_) {
     if (std::optional<Plan> writes = plan_writes(first, reader)) return std::move(*writes);

@@ -101,6 +101,8 @@ class Planner {
   std::optional<relay::Position> asked_for_;
   Time asked_at_;
   relay::Position relay_until_;
+  // What lies before this offset came together with other statements.
+  uint64_t batch_end_ = 0;
   Rulings ruled_out_;
   uint32_t news_ = 0;
   uint8_t pause_ = 0;

@@ -7,7 +7,7 @@ using sql::Lead;
 
 Barrier barrier(const relay::Statement& statement, const sql::Verdict* verdict) {
   if (statement.controls_transaction()) return HomeReason::utility;
-  if (!statement.shape) return HomeReason::unparsed;
+  if (!statement.shape || statement.declares_user_type) return HomeReason::unparsed;
   if (verdict != nullptr && verdict->kind != sql::Kind::read) return verdict->reason;
   if (statement.lead == Lead::modify) return HomeReason::write;
   if (statement.lead != Lead::query) return HomeReason::utility;

@@ -101,8 +101,11 @@ void Wave::close_span() {
 void Wave::on_reading(std::shared_ptr<const relay::Reading> reading) {
   if (!reading) return;
   const relay::Settings& settings = reading->mirrored;
-  const sql::Dialect dialect{settings.text("standard_conforming_strings") == "on",
-                             settings.text("client_encoding") == "UTF8"};
+  // The server reports a change of these only at the next Sync.
+  const sql::Dialect read_as = relay_.statements.dialect;
+  const bool misread =
+      (settings.text("standard_conforming_strings") == "on") != read_as.standard_strings ||
+      (read_as.utf8 && settings.text("client_encoding") != "UTF8");
   const int cap = client_cap(context_, reading->max_fanout);
   Barrier barrier;
   if (reading->wrote) {
@@ -111,7 +114,7 @@ void Wave::on_reading(std::shared_ptr<const relay::Reading> reading) {
   } else if (cap == 1 || reading->isolation == "serializable") {
     barrier = cap == 1 ? HomeReason::cap : HomeReason::isolation;
     planner_.rule_out_waves(*barrier);
-  } else if (reading->privileged || dialect != relay_.statements.dialect) {
+  } else if (reading->privileged || misread) {
     barrier = HomeReason::session_state;
   }
   if (!barrier) return scheduler_.begin(std::move(reading), cap);

@@ -11,6 +11,15 @@ int32_t characters(std::string_view utf8) {
       utf8, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }));
 }
 
+bool has_user_type(std::string_view types) {
+  constexpr uint32_t kFirstUserOid = 16384;
+  protocol::Reader reader(types);
+  for (size_t left = reader.u16(); left > 0; --left) {
+    if (reader.u32() >= kFirstUserOid) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void StatementReader::fill(Statement& statement, const sql::Scanned& scanned) {
@@ -25,6 +34,7 @@ StatementPtr StatementReader::read(const protocol::Parse& parse) {
   auto statement = std::make_shared<Statement>();
   statement->text = parse.text;
   statement->types = parse.types;
+  statement->declares_user_type = has_user_type(parse.types);
   statement->dialect = dialect;
   const std::vector<sql::Scanned>* scanned = context_.scanner.scan(parse.text, dialect);
   if (scanned != nullptr && scanned->size() == 1) fill(*statement, scanned->front());

@@ -125,6 +125,7 @@ class Relay final : private pool::Conversation::Listener {
   // The statement put in front of the rest of a Query is still being answered.
   bool hiding_filler_ = false;
   bool discarding_tail_ = false;
+  bool server_utf8_ = false;
   bool refusing_ = false;
   bool discarded_ = false;
 };

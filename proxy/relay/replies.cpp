@@ -79,11 +79,13 @@ void Relay::on_ready(char status) {
 }
 
 void Relay::take_dialect(std::string_view name, std::string_view value) {
-  if (name == "client_encoding") statements.dialect.utf8 = value == "UTF8";
+  if (name == "client_encoding") statements.dialect.utf8 = value == "UTF8" && server_utf8_;
   if (name == "standard_conforming_strings") statements.dialect.standard_strings = value == "on";
 }
 
 void Relay::greet(const protocol::Parameters& parameters) {
+  const auto encoding = parameters.find("server_encoding");
+  server_utf8_ = encoding != parameters.end() && encoding->second == "UTF8";
   for (const auto& [name, value] : parameters) take_dialect(name, value);
 }
 

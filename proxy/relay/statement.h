@@ -22,6 +22,8 @@ struct Statement {
   sql::Marks marks;
   sql::Dialect dialect;
   std::string prepared_name;
+  // Its Parse names a type that is not built in. That may run code which no verdict has seen.
+  bool declares_user_type = false;
 
   // As protocol::result_type gives it, once the server has described the statement.
   std::optional<std::string> result_type;

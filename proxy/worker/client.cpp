@@ -33,6 +33,11 @@ Client::~Client() {
   close();
 }
 
+Time Client::now() const {
+  if (!now_) now_ = Clock::now();
+  return *now_;
+}
+
 const std::string& Client::parameter(const char* name) const {
   return loans_.want().identity->startup.at(name);
 }
@@ -104,14 +109,13 @@ void Client::refuse(const Error& error) {
 }
 
 void Client::begin_wait() {
-  waiting_since_ = now_;
+  waiting_since_ = now();
   worker_.commons.metrics.clients_waiting.Increment();
 }
 
 void Client::end_wait() {
   if (!waiting_since_) return;
-  now_ = Clock::now();
-  const Duration waited = now_ - *std::exchange(waiting_since_, std::nullopt);
+  const Duration waited = now() - *std::exchange(waiting_since_, std::nullopt);
   worker_.commons.metrics.clients_waiting.Decrement();
   worker_.commons.metrics.pool_wait.Observe(metrics::seconds(waited));
   if (context_) context_->database.waited.fetch_add(waited.count(), std::memory_order_relaxed);
@@ -157,11 +161,12 @@ void Client::on_refused(const Error& error, pool::Use use) {
 
 void Client::on_timer() {
   timer_due_ = Time::max();
-  now_ = Clock::now();
   if (stage_ == Stage::closing) return close();
-  if (!waiting_since_ || now_ < *waiting_since_ + worker_.config->pool.wait_timeout) return pump();
+  if (!waiting_since_ || now() < *waiting_since_ + worker_.config->pool.wait_timeout) return pump();
   loans_.stop_waiting();
   worker_.commons.metrics.pool_timeouts.Increment();
+  spdlog::warn("{} on {} from {} timed out waiting for a backend", parameter("user"),
+               parameter("database"), peer_);
   on_refused(
       Error::fatal("53300", "pgfan timed out waiting for a backend connection")
           .with_detail(worker_.commons.pool.paused() ? "The pool is paused."
@@ -190,26 +195,23 @@ void Client::on_bytes(std::string_view bytes) {
   } else if (arrival_) {
     arrival_->early_bytes.append(bytes);
   }
+  last_request_at_ = now();
   pump();
-  last_request_at_ = now_;
 }
 
 void Client::on_end_of_input() {
   if (stage_ == Stage::logging_in) return close();
-  now_ = Clock::now();
   if (session_) session_->on_end_of_input();
   pump();
 }
 
 void Client::on_broken(std::string_view /*cause*/) {
-  now_ = Clock::now();
   if (session_) session_->on_end_of_input();
   close();
 }
 
 void Client::cancel() {
   if (!session_) return;
-  now_ = Clock::now();
   worker_.commons.metrics.cancels.Increment();
   session_->on_cancel();
   pump();
@@ -239,7 +241,6 @@ bool Client::flush_output() {
 
 void Client::pump() {
   if (stage_ == Stage::closed) return;
-  now_ = Clock::now();
   wake_at_ = Time::max();
   if (stream_->output().size() >= relay::Outbox::kHighWater) flush_output();
   for (bool again = true; again;) {
@@ -254,19 +255,20 @@ void Client::pump() {
   stream_->set_reading(session_ ? session_->wants_bytes()
                                 : arrival_->early_bytes.size() < relay::Inbox::kEnough);
   set_timer();
+  now_.reset();
 }
 
 // A timer that fires too early does no harm, so it is only ever moved forward.
 void Client::set_timer() {
   if (waiting_since_) wake_at(*waiting_since_ + worker_.config->pool.wait_timeout);
   if (stage_ == Stage::closing) {
-    wake_at_ = now_ + kLinger;
+    wake_at_ = now() + kLinger;
     timer_due_ = Time::max();
   }
   if (wake_at_ >= timer_due_) return;
   if (!timer_) timer_ = std::make_unique<protocol::Timer>(worker_.loop, [this] { on_timer(); });
   timer_due_ = wake_at_;
-  timer_->start(std::max(wake_at_ - now_, Duration::zero()));
+  timer_->start(std::max(wake_at_ - now(), Duration::zero()));
 }
 
 void Client::close() {

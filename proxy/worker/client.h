@@ -49,12 +49,12 @@ class Client final : private protocol::Stream::Listener,
   void on_refused(const protocol::Error& error, pool::Use use) override;
   void on_progress() override { pump(); }
 
-  [[nodiscard]] Time now() const override { return now_; }
+  [[nodiscard]] Time now() const override;
   void wake_at(Time time) override { wake_at_ = std::min(wake_at_, time); }
   pool::Backend* borrow_home(const relay::ShapePtr& first) override;
   void stop_waiting() override;
   void turn_slow() override { loans_.turn_slow(); }
-  pool::Backend* borrow_helper(int wanted) override { return loans_.borrow_helper(wanted, now_); }
+  pool::Backend* borrow_helper(int wanted) override { return loans_.borrow_helper(wanted, now()); }
   [[nodiscard]] bool helpers_coming() const override { return loans_.helpers_coming(); }
   int helper_share() override { return loans_.helper_share(); }
   void give_back(pool::Backend& backend, pool::Return how) override {
@@ -84,9 +84,10 @@ class Client final : private protocol::Stream::Listener,
   std::unique_ptr<protocol::Timer> timer_;
   protocol::CancelKey cancel_key_;
   std::string peer_;
-  Time now_ = Clock::now();
-  const Time connected_at_ = now_;
-  Time last_request_at_ = now_;
+  // Read when first needed in an event, and dropped at its end.
+  mutable std::optional<Time> now_;
+  const Time connected_at_ = now();
+  Time last_request_at_ = connected_at_;
   std::optional<Time> waiting_since_;
   Time wake_at_ = Time::max();
   Time timer_due_ = Time::max();
