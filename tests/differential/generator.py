@@ -96,6 +96,10 @@ class Generator:
         form = rng.choice(list(_SENDING))
         count = rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
         items = [self._item(rng.choice(_SENDING[form])) for _ in range(count)]
+        if count > 1 and self._chance(0.7):
+            nap = statements.NAP.format(n=rng.randint(2, 4))
+            items.insert(rng.choice([0, 0, 0, 1, count // 2]),
+                         self._statement(nap, rng.choice(_SENDING[form])))
         if form == "one_sync" and self._chance(0.15, "await"):
             at = rng.randrange(count)
             if not any(wire.SYNC in item.extended for item in items[:at + 1]):

@@ -63,10 +63,14 @@ class Runner(contextlib.ExitStack):
         self._databases = [server.create_database(template.name) for _ in range(2)]
         for database in self._databases:
             self.callback(database.drop)
+        self._databases[1].setup(
+            "create or replace function nap(milliseconds int) returns boolean language sql "
+            "return pg_sleep(milliseconds / 1000.0) is not null")
         self.pgfan = self.enter_context(Pgfan(self._databases[1].address, {
             "pool": {"mode": profile.mode},
-            "fanout": {"min_gain": "0ms", "read_ahead": profile.read_ahead,
-                       "read_ahead_gap": "1s", "group_commit": profile.group_commit}}))
+            "fanout": {"min_gain": "0ms", "safe_functions": ["nap"],
+                       "read_ahead": profile.read_ahead, "read_ahead_gap": "1s",
+                       "group_commit": profile.group_commit}}))
         self._janitors = [self._databases[0].connect(), self.pgfan.connect()]
 
     def run(self, first_seed: int, batches: int) -> Iterator[tuple[int, Difference]]:
@@ -104,13 +108,18 @@ class Runner(contextlib.ExitStack):
                     proxied.send_split(data, [int(cut * len(data)) for cut in batch.cuts])
                     for message in wanted:
                         if (found := _next(actual)) != message:
+                            self._end_transactions()
                             played = replace(script, batches=script.batches[:index + 1])
                             return Difference(played, agreed, message, found)
                         agreed.append(message)
             self.moved_sessions += len(actual.pids) > 1
         return None
 
-    def minimise(self, difference: Difference, seconds: float = 30) -> Difference:
+    def _end_transactions(self) -> None:
+        """A session that hangs must not keep its locks from the next."""
+        self._databases[1].terminate(*self._databases[1].backends("xact_start is not null"))
+
+    def minimise(self, difference: Difference, seconds: float = 15) -> Difference:
         """Drops whatever a difference of the same kind does not need."""
         deadline = time.monotonic() + seconds
         self._patience = 1

@@ -27,6 +27,8 @@ create policy by_tenant on documents
 create view totals as select owner, count(*), sum(price) from items group by owner;
 create view clock as select 'now:' || extract(epoch from now()) as mark;
 
+-- The runner makes it sleep, but only behind pgfan: there is no need to slow the judge down.
+create function nap(milliseconds int) returns boolean language sql return true;
 create function doubled(n int) returns int language sql immutable return n * 2;
 create function price_of(item int) returns numeric language sql stable
   as 'select price from items where id = item';

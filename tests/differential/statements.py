@@ -30,7 +30,7 @@ READS = {
         "select * from totals order by owner",
         "select doubled(@), price_of({n}), owner_name({n})",
     ],
-    "slow": ["select {n} from pg_sleep(0.00{n})"],
+    "slow": ["select {n} from pg_sleep(0.001)"],
     "large": ["select g, repeat('x', 900) from generate_series(1, {n}0) g",
               "select repeat('ab', {n}0000)"],
     "styled": [
@@ -52,6 +52,9 @@ READS = {
     "notice": ["select noisy(id) from owners where id <= @ order by id"],
     "changing": ["select * from scratch order by 1", "select shifty()"],
 }
+
+# Keeps home busy, so that the reads behind it go to helpers.
+NAP = "select nap({n})"
 
 # Their meaning is fixed when they are planned, and when a named statement is planned again is the
 # server's choice. So they are never given a name.
@@ -190,16 +193,15 @@ ENDS = ["commit", "commit", "commit", "rollback", "rollback", "end", "commit and
 
 # What an ORM sends for one page, a statement at a time.
 PAGE = [
-    "select * from owners where id = @ and (select true from pg_sleep(0.012))",
-    "select id, price from items where owner = @ and (select true from pg_sleep(0.003)) order by 1",
-    "select (select count(*) from journal), (select count(*) from documents), @::int "
-    "from pg_sleep(0.003)",
+    "select * from owners where id = @ and (select nap(12))",
+    "select id, price from items where owner = @ and (select nap(3)) order by 1",
+    "select (select count(*) from journal), (select count(*) from documents), @::int, nap(3)",
 ]
 
 FINAL_STATE = [
     *BARRIERS["locks"],
     "rollback",
-    "select name, setting from pg_settings where context = 'user' order by 1",
+    "select name, setting from pg_settings where context = 'user' and name !~ '[.]' order by 1",
     f"select current_user, {TENANT}",
     "select objid from pg_locks where locktype = 'advisory' and pid = pg_backend_pid() order by 1",
     "select name from pg_cursors where is_holdable order by 1",

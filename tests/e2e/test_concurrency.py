@@ -44,7 +44,8 @@ def test_a_table_being_reloaded_never_reads_as_empty(pgfan, db, direct, form):
     db.setup("create table t as select generate_series(1, 50) as n")
     client = pgfan.connect()
     reads = ["select 50 from pg_sleep(0.002)"] + ["select count(*) from t"] * 3
-    with repeating(direct, "truncate t; insert into t select generate_series(1, 50)"):
+    reload = "truncate t; insert into t select generate_series(1, 50) from pg_sleep(0.003); commit"
+    with repeating(direct, f"begin; {reload}; select pg_sleep(0.03)"):
         for _ in range(40):
             assert client.batch(form, reads).checked().column == ["50"] * 4
     assert pgfan.metric("pgfan_waves_total") > 0

@@ -91,7 +91,7 @@ def test_what_a_statement_leaves_on_a_helper_is_cleared(pgfan, client, db, gate)
     gate.open()
     client.batch("many_syncs", ["delete from t0 where (select true from pg_sleep(0.2))",
                                 "select litter()"]).checked()
-    for other in occupy_idle_backends(pgfan):
+    for other in occupy_idle_backends(pgfan, client):
         assert other.rows(
             "select to_regclass('litter'), current_setting('work_mem'), count(*) from pg_locks "
             "where locktype = 'advisory' and pid = pg_backend_pid()") == [(None, "4MB", "0")]

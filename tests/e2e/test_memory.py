@@ -12,10 +12,13 @@ pytestmark = pytest.mark.memory
 MB = 1 << 20
 
 
-def test_four_huge_results_to_a_client_that_does_not_read(pgfan, db):
+def test_four_huge_results_to_a_client_that_does_not_read(pgfan, db, gate):
     client = pgfan.connect()
     client.start("one_sync", [
-        f"select {n}, repeat('x', 1000000) from generate_series(1, 500)" for n in range(4)])
+        f"select {n}, repeat('x', 1000000) from generate_series(1, 500) where (select gate({n}))"
+        for n in range(4)])
+    gate.await_keys(0, 1, 2, 3)
+    gate.open()
     wait_until(lambda: len(db.backends("wait_event = 'ClientWrite'")) == 4, "four paused servers")
     stays(lambda: pgfan.memory("VmHWM") < 128 * MB, "memory is bounded", 1)
     for n in range(4):

@@ -1,6 +1,7 @@
 """Inputs that have broken other poolers. Each runs in both pool modes."""
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,23 +17,17 @@ def one_backend(start_pgfan, mode):
     return start_pgfan(pool={"max_connections": 1})
 
 
-def start_waiting(pgfan, *messages):
-    """A client that has asked for the only backend. In session mode its login may be what waits."""
-    client = pgfan.connect()
-    client.send(*messages)
-    pgfan.await_metric("pgfan_clients_waiting", 1)
-    return client
-
-
 def test_no_backend_is_released_while_it_owes_a_reply(one_backend, gate):
     first = one_backend.connect()
     first.start("many_syncs", ["select 'a'", "select 'b' where gate()", "select 'c'"])
     gate.await_keys(0)
-    second = start_waiting(one_backend, wire.query("select 'other'"))
-    gate.open()
-    assert first.until_ready(3).column == ["a", "b", "c"]
-    first.close()
-    assert second.until_ready().column == ["other"]
+    with ThreadPoolExecutor() as thread:
+        second = thread.submit(lambda: one_backend.connect().value("select 'other'"))
+        one_backend.await_metric("pgfan_clients_waiting", 1)
+        gate.open()
+        assert first.until_ready(3).column == ["a", "b", "c"]
+        first.close()
+        assert second.result() == "other"
 
 
 def test_a_set_and_an_extended_query_in_one_write(judge):
@@ -133,7 +128,7 @@ def test_parse_of_a_cached_text_and_close_keep_their_order(judge):
 @pytest.mark.threads
 def test_a_late_cancel_never_hits_the_backends_next_user(one_backend, mode):
     for _ in range(25):
-        first, second = one_backend.connect(), one_backend.connect()
+        first = one_backend.connect()
         first.run("select 1")
         with first.address.open_socket() as canceller:
             first.send(wire.query("select 1"))
@@ -141,16 +136,19 @@ def test_a_late_cancel_never_hits_the_backends_next_user(one_backend, mode):
             first.until_ready()
             if mode == "session":
                 first.close()
-            second.run("select pg_sleep(0.02)")
-        second.close()
+            with one_backend.connect() as second:
+                second.run("select pg_sleep(0.02)")
 
 
+# In session mode it is the login that waits, and until it ends a client has no cancel key.
 @pytest.mark.threads
+@pytest.mark.parametrize("mode", ["transaction"])
 def test_a_cancel_while_waiting_for_a_backend(one_backend, db):
     db.setup("create sequence runs")
-    holder = one_backend.connect()
+    holder, waiter = one_backend.connect(), one_backend.connect()
     holder.run("begin")
-    waiter = start_waiting(one_backend, wire.query("select nextval('runs')"))
+    waiter.send(wire.query("select nextval('runs')"))
+    one_backend.await_metric("pgfan_clients_waiting", 1)
     waiter.cancel()
     reply = waiter.until_ready()
     assert (reply.sqlstates, reply.statuses) == (["57014"], "I")
@@ -185,7 +183,7 @@ def test_a_set_that_is_rolled_back(pgfan, gate, undo):
     client.run("set timezone = 'Asia/Tokyo'; set app.tenant = 'a'; set work_mem = '5MB'")
     client.run("begin; savepoint s; set timezone = 'UTC'; set app.tenant = 'b'; set work_mem = 999")
     client.run(undo)
-    occupy_idle_backends(pgfan)
+    occupy_idle_backends(pgfan, client)
     read = wire.statement("select current_setting('timezone'), current_setting('app.tenant')")
     assert on_helper(pgfan, client, gate, read).rows == [("Asia/Tokyo", "a")]
     assert (client.value("show work_mem"), client.parameters["TimeZone"]) == ("5MB", "Asia/Tokyo")
@@ -217,7 +215,7 @@ def test_start_up_options_are_in_force_on_every_backend(pgfan, db, gate):
     read = "select *, current_setting('statement_timeout') from t"
     for reset in ("select", "reset all", "discard all"):
         client.run(reset)
-        occupy_idle_backends(pgfan)
+        occupy_idle_backends(pgfan, client)
         assert client.rows(read) == [("in s", "100s")]
         assert on_helper(pgfan, client, gate, wire.statement(read)).rows == [("in s", "100s")]
     assert pgfan.connect().value("show statement_timeout") == "0"

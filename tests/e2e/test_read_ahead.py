@@ -195,7 +195,7 @@ def test_the_clients_own_write_is_seen(site):
 @pytest.mark.parametrize("write", [
     "update apps set name = 'new'", "update all_apps set name = 'new'", "select rename_apps()",
     "select rename_somehow()", "insert into requests values (1)",
-    "alter table apps alter name type text using 'new'"])
+    "drop view all_apps; alter table apps alter name type text using 'new'"])
 def test_a_write_acknowledged_to_another_client_is_seen(site, write):
     client, writer = site.pgfan.connect(), site.pgfan.connect()
     account = site.begin_page(client)

@@ -6,7 +6,7 @@ import pytest
 
 from harness import wire
 from harness.gate import gated
-from harness.waves import as_barrier, on_helper, one_at_a_time, overlapping
+from harness.waves import SLOW, as_barrier, on_helper, one_at_a_time, overlapping
 
 SCHEMA = """
 create extension citext; create extension pg_trgm;
@@ -72,7 +72,8 @@ alter table guarded enable row level security, force row level security;
 create policy guard on guarded using (locker(id) = 1);
 create operator !!! (function = locker, rightarg = int);
 create type wrapped as (n int);
-create function wrap(n int) returns wrapped language sql stable as 'select locker(n)';
+create function wrap(n int) returns wrapped language sql stable
+  as 'select row(locker(n))::wrapped';
 create cast (int as wrapped) with function wrap as implicit;
 create function unwrap(w wrapped) returns int language sql immutable as 'select w.n';
 create domain checked as int check (locker(value) > 0);
@@ -231,8 +232,15 @@ def test_begin_as_a_prepared_statement(client, gate):
 
 
 def test_a_row_limit_that_is_not_a_cursor(pgfan, client, direct, gate):
-    read = wire.parse("select id from users order by id") + wire.bind() + wire.execute(limit=1)
+    read = wire.parse("select id from users order by id") + wire.bind() + wire.execute(limit=9)
     assert on_helper(pgfan, client, gate, read) == direct.exchange(read, wire.SYNC)[:-1]
+
+
+def test_a_row_limit_that_is_a_cursor(client, direct):
+    messages = (wire.statement("begin"), wire.statement(SLOW),
+                wire.parse("select id from users order by id"), wire.bind(), wire.execute(limit=2),
+                wire.SYNC, wire.execute(limit=2), wire.execute(), wire.SYNC)
+    assert client.exchange(*messages, readies=2) == direct.exchange(*messages, readies=2)
 
 
 def test_home_holds_the_locks_of_reads_that_helpers_ran(pgfan, client, db, gate):

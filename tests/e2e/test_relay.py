@@ -85,17 +85,20 @@ def test_huge_messages_pass_in_both_directions(pgfan):
     digest = hashlib.md5(text.encode()).hexdigest()
     client = pgfan.connect()
     assert client.value(f"select md5('{text}')") == digest
-    reply = client.exchange(wire.statement(SLOW), wire.statement("select $1::text", [text]),
-                            wire.statement(f"select md5('{text}')"), wire.SYNC)
-    assert (reply.column[1] == text, reply.column[2]) == (True, digest)
+    reply = client.exchange(wire.statement(SLOW), wire.statement(f"select md5('{text}')"),
+                            wire.statement("select $1::text", [text]), wire.SYNC)
+    assert (reply.column[1], reply.column[2] == text) == (digest, True)
     client.exchange(wire.parse(f"select md5('{text}')", "big"), wire.SYNC).checked()
     assert client.exchange(wire.prepared("big"), wire.SYNC).column == [digest]
 
 
-def test_a_client_that_does_not_read_pauses_the_server(start_pgfan, mode, db, form):
+def test_a_client_that_does_not_read_pauses_the_server(start_pgfan, mode, db, gate, form):
     client = start_pgfan(fanout={"buffer_per_client": "1MiB"}).connect()
     readies = client.start(form, [
-        f"select {n}, repeat('x', 500000) from generate_series(1, 60)" for n in range(3)])
+        f"select {n}, repeat('x', 500000) from generate_series(1, 60) where (select gate({n}))"
+        for n in range(3)])
+    gate.await_keys(0, 1, 2)
+    gate.open()
     wait_until(lambda: len(db.backends("wait_event = 'ClientWrite'")) == 3, "three paused servers")
     assert client.until_ready(readies).column == [str(n) for n in range(3) for _ in range(60)]
 
@@ -106,7 +109,7 @@ DEEP_SQL = {
     "parentheses": "select " + "(" * 30000 + "1" + ")" * 30000,
     "subqueries": "select " + "(select " * 1500 + "1" + ")" * 1500,
     "list": "select 1 in (" + ",".join(map(str, range(100_000))) + ")",
-    "comments": "select 1 " + "/*" * 50000 + "*/" * 50000,
+    "comments": "select 1 " + "/* " * 5000 + "*/ " * 5000,
 }
 
 

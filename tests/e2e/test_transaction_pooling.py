@@ -39,7 +39,9 @@ def moving(pgfan, *steps):
     def play(client):
         for step in steps:
             if client.address == pgfan.address:
-                occupy_idle_backends(pgfan)
+                occupy_idle_backends(pgfan, client)
+            else:
+                client.exchange(wire.SYNC)
             client.exchange(wire.query(step) if isinstance(step, str) else step + wire.SYNC)
     return play
 
@@ -140,7 +142,7 @@ def test_a_setting_follows_its_client_and_reaches_no_other(pgfan, db, direct, se
         read = f"select nullif(current_setting('{name}', true), '')"
         client = pgfan.connect()
         client.run(SETTERS[setter].format(kind=kind, name=name, value=value))
-        others = occupy_idle_backends(pgfan)
+        others = occupy_idle_backends(pgfan, client)
         assert {other.value(read) for other in others} == {direct.value(read)}
         assert client.value(read) == value
         for each in (client, *others):
@@ -152,8 +154,9 @@ def test_a_setting_follows_its_client_and_reaches_no_other(pgfan, db, direct, se
     "do $$ begin execute 'set app.ten' || 'ant = acme'; end $$"])
 def test_a_setting_with_a_computed_name_reaches_no_other_client(pgfan, sql):
     read = "select nullif(current_setting('app.tenant', true), '')"
-    pgfan.connect().run(sql)
-    others = [*occupy_idle_backends(pgfan), pgfan.connect()]
+    client = pgfan.connect()
+    client.run(sql)
+    others = [*occupy_idle_backends(pgfan, client), pgfan.connect()]
     assert {other.value(read) for other in others} == {None}
 
 
@@ -161,7 +164,7 @@ def test_a_setting_named_by_a_parameter_follows_its_client(pgfan):
     client = pgfan.connect()
     client.exchange(wire.statement("select set_config($1, $2, false)", ["app.tenant", "acme"]),
                     wire.SYNC).checked()
-    others = occupy_idle_backends(pgfan)
+    others = occupy_idle_backends(pgfan, client)
     assert client.value("show app.tenant") == "acme"
     assert not any(other.value("select current_setting('app.tenant', true)") for other in others)
 
@@ -205,19 +208,19 @@ def test_state_that_cannot_follow_pins_until_it_is_gone(pgfan, reason, how):
     client = pgfan.connect()
     client.run(create if how == "directly" else f"do $$ begin execute '{create}'; end $$")
     pgfan.await_metric("pgfan_pinned_clients", 1, reason=reason)
-    occupy_idle_backends(pgfan)
+    occupy_idle_backends(pgfan, client)
     assert len(client.rows(use)) == 1
     client.run(remove)
     pgfan.await_metric("pgfan_pinned_clients", 0)
     home = pid(client)
-    assert home in map(pid, occupy_idle_backends(pgfan))
+    assert home in map(pid, occupy_idle_backends(pgfan, client))
 
 
 def test_a_lock_taken_by_a_failing_statement_pins(pgfan):
     client = pgfan.connect()
     failing = "select pg_advisory_lock(1), 1 / (g - 1) from generate_series(1, 1) g"
     assert client.query(failing).sqlstates == ["22012"]
-    occupy_idle_backends(pgfan)
+    occupy_idle_backends(pgfan, client)
     assert client.value("select pg_advisory_unlock(1)") == "t"
 
 

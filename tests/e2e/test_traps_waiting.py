@@ -95,28 +95,26 @@ def test_the_clients_lock_timeout_is_the_one_that_counts(judge, form):
 @pytest.mark.threads
 @pytest.mark.parametrize("head", [0, 1], ids=["on home", "on a helper"])
 @pytest.mark.parametrize("begin", ["select", "begin"])
-def test_a_cancel_ends_the_heads_transaction(pgfan, direct, gate, form, head, begin):
-    replies = []
-    for client in (direct, pgfan.connect()):
-        gate.close()
-        client.run(begin)
-        readies = client.start(form, gated(3))
-        if client is not direct:
-            gate.await_keys(0, 1, 2)
-        if head:
-            gate.open(0)
-            wait_until(lambda: gate.keys()[:1] == [1])
-            time.sleep(0.1)  # A cancel that arrives before the first reply is meant for that one.
-        gate.pid(head)
-        client.cancel()
-        reply = client.until("E")
-        if begin == "begin" or form.startswith("one_"):
-            gate.await_keys()
-        gate.open()
-        reply += client.until_ready(readies - len(reply.statuses))
-        reply += client.query("select 1")
-        replies.append((reply.kinds, reply.column, reply.sqlstates, reply.statuses))
-    assert replies[0] == replies[1]
+def test_a_cancel_ends_the_heads_transaction(pgfan, gate, form, head, begin):
+    client = pgfan.connect()
+    status = client.run(begin).statuses
+    readies = client.start(form, gated(3))
+    gate.await_keys(0, 1, 2)
+    if head:
+        gate.open(0)
+        gate.await_keys(1, 2)
+        time.sleep(0.1)  # A cancel that arrives before the first reply is meant for that one.
+    client.cancel()
+    reply = client.until("E")
+    goes_on = readies > 1 and status == "I"
+    if not goes_on:
+        gate.await_keys()
+    gate.open()
+    reply += client.until_ready(readies - len(reply.statuses))
+    assert reply.column == [str(key) for key in range(3) if key < head or (goes_on and key > head)]
+    refused = 2 - head if readies > 1 and status == "T" else 0
+    assert reply.sqlstates == ["57014"] + ["25P02"] * refused
+    assert reply.statuses[-1] == client.query("select 1").statuses == status.replace("T", "E")
 
 
 def test_a_cancelled_helper_is_never_lent_again(pgfan, db, gate):

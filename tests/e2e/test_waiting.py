@@ -3,8 +3,9 @@
 import pytest
 
 from harness import wire
-from harness.gate import gated
+from harness.gate import Gate, gated
 from harness.system import stays, wait_until
+from harness.wire import ServerError
 
 
 @pytest.fixture
@@ -56,40 +57,41 @@ def test_a_wait_ends_with_a_clear_error(start_pgfan, mode, db):
     pgfan = start_pgfan(pool={"max_connections": 1, "wait_timeout": "500ms"})
     holder = pgfan.connect()
     holder.run("begin")
-    waiter = pgfan.connect()
-    waiter.send(wire.statement("select nextval('runs')"), wire.SYNC)
-    [error] = waiter.until("E").errors
-    assert "wait_timeout" in " ".join(error.values())
+    with pytest.raises(ServerError) as caught:
+        pgfan.connect().run("select nextval('runs')")
+    assert "wait_timeout" in " ".join(caught.value.fields.values())
     pgfan.await_metric("pgfan_pool_timeouts_total", 1)
     holder.close()
     assert pgfan.connect().value("select is_called from runs") == "f"
 
 
-def test_a_client_that_leaves_the_queue_is_forgotten(start_pool):
+def test_a_client_that_left_while_it_waited_keeps_no_backend(start_pool):
     pgfan = start_pool(max_connections=1)
     holder, leaver = pgfan.connect(), pgfan.connect()
     holder.run("begin")
     leaver.send(wire.query("begin"))
     pgfan.await_metric("pgfan_clients_waiting", 1)
     leaver.drop()
-    pgfan.await_metric("pgfan_clients_waiting", 0)
     holder.run("commit")
+    pgfan.await_metric("pgfan_clients", 1)
     assert holder.value("select 1") == "1"
 
 
 def test_helpers_leave_the_servers_last_connections(start_postgres, start_pgfan, mode):
     server = start_postgres({"max_connections": 12, "superuser_reserved_connections": 1})
     database = server.create_database()
-    others = [database.connect() for _ in range(4)]
-    pgfan = start_pgfan(database.address, fanout={"max_per_client": 16})
-    client = pgfan.connect()
-    client.start("one_sync", ["select pg_sleep(0.4)"] * 12)
-    most = 0
-    while not client.has_input(0.02):
-        most = max(most, len(database.backends()))
-    client.until_ready().checked()
-    assert len(others) + 1 < most < 10
+    gate = Gate(database)
+    for _ in range(3):
+        database.connect()
+    client = start_pgfan(database.address, fanout={"max_per_client": 16}).connect()
+    client.start("one_sync", gated(12))
+    gate.pid(1)
+    # Of the 11 places for plain roles, the test itself has 5.
+    stays(lambda: len(gate.keys()) < 6, "a place is left", 0.5)
     assert database.connect().value("select 1") == "1"
+    gate.open()
+    assert len(client.until_ready().checked().rows) == 12
+    gate.remove()
 
 
 @pytest.mark.threads

@@ -16,6 +16,9 @@ def comparable(message: Message, last_oid: int = 0) -> Message:
     kind, body = message
     if kind == "A":
         return Message(kind, body[4:])
+    if kind == "E" and b"\0RRevalidateCachedQuery\0" in body:
+        # In transaction mode pgfan raises this one itself, and cannot know its source line.
+        return Message(kind, re.sub(rb"\0L\d+", b"", body))
     if kind in "EN":
         return Message(kind, _TEMP_SCHEMA.sub(b"pg_temp", body))
     if kind != "T":

@@ -68,8 +68,10 @@ def one_at_a_time(client: Client, gate: Gate, form: str, statements: Sequence[st
     return client.until_ready(readies)
 
 
-def occupy_idle_backends(pgfan: Pgfan) -> list[Client]:
-    """So that the next transaction of any other client has to move to a new backend."""
+def occupy_idle_backends(pgfan: Pgfan, client: Client) -> list[Client]:
+    """So that in transaction mode the next transaction of `client` has to move to a new backend."""
+    # pgfan may still be asking the backend what the last transaction left. This waits for that.
+    client.exchange(wire.SYNC)
     wait_until(lambda: not pgfan.metric("pgfan_backends", state="resetting"), "resets to end")
     holders = [pgfan.connect() for _ in range(int(pgfan.metric("pgfan_backends", state="idle")))]
     for holder in holders:
