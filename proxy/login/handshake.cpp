@@ -201,7 +201,7 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
   void read_lookup(const std::variant<protocol::Rows, Error>& reply) {
     // The server's own words are not for someone who has not logged in.
     const Error failed = Error::fatal("08006", "pgfan could not run auth.query")
-                             .with_hint("Check the database's name. pgfan's log has the cause.");
+                             .with_hint("pgfan's log has the cause.");
     if (const auto* error = std::get_if<Error>(&reply)) return refuse(failed, error->message());
     const auto& rows = std::get<protocol::Rows>(reply);
     if (rows.empty()) return challenge(nullptr);
