@@ -89,6 +89,7 @@ void Conversation::expect(Owed owed) {
     return;
   }
   synced_ = flushed_ = ends_segment(owed.request);
+  awake_ = !synced_;
   if (synced_) ++segment_;
   if (owed.request == 'S') mode_ = Mode::normal;
   if (!skipping()) owed_.push_back(std::move(owed));
@@ -136,6 +137,11 @@ void Conversation::sync(Route route, Then then) {
 
 void Conversation::flush() {
   if (!std::exchange(flushed_, true)) protocol::Writer(out_, 'H').bytes({});
+}
+
+void Conversation::keep_awake() {
+  flushed_ = flushed_ && std::exchange(awake_, true);
+  flush();
 }
 
 void Conversation::run(const protocol::Command& command, Route route, Then then) {
@@ -188,7 +194,7 @@ void Conversation::lose(const protocol::Error& error) {
 
 void Conversation::tell(const Owed& owed, const Piece& piece) {
   const bool told = owed.route < Route::quiet || (owed.route == Route::quiet && piece.type == 'E');
-  if (told && listener_ != nullptr) listener_->on_reply(owed, piece);
+  if (told && !lost() && listener_ != nullptr) listener_->on_reply(owed, piece);
 }
 
 void Conversation::on_piece(const Piece& piece) {
@@ -238,6 +244,9 @@ void Conversation::collect(Owed& owed, const Piece& piece) {
   switch (piece.type) {
     case 'Z':
       status_ = protocol::Reader(piece.body()).byte();
+      if (piece.body().size() != 1 || (status_ != 'I' && status_ != 'T' && status_ != 'E')) {
+        lose(violation("bad transaction status"));
+      }
       break;
     case 'G':
       begin_copy_in();

@@ -89,6 +89,8 @@ class Conversation {
   void sync(Route route, Then then = nullptr);
   // Asks for what is owed. Does nothing if that has been done.
   void flush();
+  // The same, and also stops the idle timers that the server starts at ReadyForQuery.
+  void keep_awake();
   // Bytes that call for no reply: CopyData, or the rest of a large message.
   void send_raw(std::string_view bytes) { out_.append(bytes); }
 
@@ -152,6 +154,7 @@ class Conversation {
   char status_ = 'I';
   bool synced_ = true;
   bool flushed_ = true;
+  bool awake_ = false;
   bool keep_own_ = true;
   bool swallowed_sync_ = false;
   bool may_owe_ready_ = false;

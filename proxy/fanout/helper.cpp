@@ -156,8 +156,8 @@ void Helper::ask_if_blocked(uint32_t pid, std::function<void(bool)> answer) {
 void Helper::on_reply(const pool::Owed& owed, const protocol::Piece& piece) {
   if (piece.type == 'E') {
     if (piece.first) fail(protocol::Error::decode(piece.body()));
-  } else if (piece.type == 's') {
-    // Only home can be asked for the remaining rows.
+  } else if (piece.type == 's' && slot_->needs_locks()) {
+    // The portal outlives the request, and only home could be asked for its remaining rows.
     fail({});
   } else if (owed.request == 'E' && piece.type != 'S' && state_ == State::busy) {
     if (outbox_ != nullptr) return outbox_->append(piece.bytes, piece.last);

@@ -75,8 +75,6 @@ bool IndependentRun::answer_head() {
       return false;
     }
     planner_.count_home(statement, metrics::HomeReason::wave_head);
-    // Any message stops home's idle timers, which on a direct connection would not be running.
-    if (jobs_.size() > 1) relay_.conversation().send_raw({"H\0\0\0\4", protocol::kHeaderSize});
   }
   report_.add({statement.shape, head.lane, head.arrived, head.started, finished});
   jobs_.pop_front();

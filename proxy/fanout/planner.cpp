@@ -248,7 +248,7 @@ Requests Planner::extend(const Request& last, relay::RequestReader& reader, Gain
 bool Planner::may_lead(const Request& first) {
   Wanted nothing;
   nothing.hopeful = false;
-  return relay_.conversation().drained() && !obstacle() && !judge(first, nullptr, nothing);
+  return !obstacle() && !judge(first, nullptr, nothing);
 }
 
 Plan Planner::when_drained(Plan plan) {

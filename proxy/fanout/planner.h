@@ -52,6 +52,7 @@ class Planner {
 
   // Has verdicts fetched on a helper, unless that is going on already.
   void inquire(const std::vector<relay::ShapePtr>& shapes);
+  [[nodiscard]] bool inquiring() const { return inquiry_ != nullptr; }
   // Changes whenever asking again could give another answer.
   [[nodiscard]] uint32_t news() const { return news_; }
 

@@ -67,7 +67,7 @@ struct Slot {
   [[nodiscard]] bool needs_locks() const { return !(span->is_whole() && request.syncs); }
   // Whether its answer can be used shows only at its end.
   [[nodiscard]] bool is_held() const {
-    return guess || request.row_limit > 0 || (verdict->locks_late && needs_locks());
+    return guess || ((request.row_limit > 0 || verdict->locks_late) && needs_locks());
   }
 };
 

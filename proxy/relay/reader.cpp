@@ -87,7 +87,7 @@ std::optional<Request> RequestReader::next() {
 
 std::optional<Request> RequestReader::next_piece(const Message& query) {
   const ScriptPtr& script = statements_.read(query, position_.offset);
-  if (script->pieces.empty()) return std::nullopt;
+  if (position_.piece == script->pieces.size()) return std::nullopt;
   Request request{script->pieces[position_.piece].statement, script, position_};
   request.syncs = request.awaited = ++position_.piece == script->pieces.size();
   if (request.syncs) position_ = {position_.offset + query.size, 0};

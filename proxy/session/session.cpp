@@ -53,8 +53,13 @@ void Session::advance() {
     if (episode_ && episode_->advance()) {
       episode_.reset();
     } else if ((episode_ || !step()) && relay_.loss() == nullptr) {
-      return;
+      break;
     }
+  }
+  // A direct connection would not be idle while a statement of its client is unanswered.
+  const bool held_up = relay_.home() != nullptr && !relay_.inbox.empty() && !relay_.inbox.in_tail();
+  if (held_up && relay_.conversation().synced() && relay_.inbox.front()) {
+    relay_.conversation().keep_awake();
   }
 }
 
@@ -91,11 +96,15 @@ bool Session::serve(const relay::Message& message) {
   std::vector<fanout::Guess> guesses;
   if (read_ahead_ && context_.fanout->read_ahead) {
     read_ahead_->observe(*first);
-    if (first->end.offset == relay_.inbox.end() && planner_.may_lead(*first)) {
+    if (first->end.offset == relay_.inbox.end() && !relay_.busy() && planner_.may_lead(*first)) {
       guesses = read_ahead_->guesses(*first);
     }
   }
   if (guesses.empty()) return carry_out(*first, plan);
+  if (!relay_.conversation().drained()) {
+    relay_.conversation().flush();
+    return false;
+  }
   episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, read_ahead_.get(),
                                             fanout::Requests{*first}, std::move(guesses));
   return true;
@@ -164,7 +173,7 @@ void Session::on_no_home(const Error& error) {
 bool Session::release_home() {
   if (relay_.home() == nullptr || !relay_.conversation().idle()) return false;
   if (!context_.pools_transactions()) {
-    if (relay_.footprint.unsure().empty()) return false;
+    if (relay_.footprint.unsure().empty() || planner_.inquiring()) return false;
     planner_.inquire(relay_.footprint.unsure());
     relay_.footprint.take_marks();
     return false;
@@ -196,6 +205,8 @@ bool Session::leave(const Error* error) {
       return false;
     }
   }
+  // Clients that connect for one request would otherwise never have their last statement judged.
+  if (planner_.inquiring() && error == nullptr) return false;
   end(error, pool::Return::reset);
   return true;
 }
