@@ -43,12 +43,16 @@ def test_no_statement_sees_older_data_than_the_one_before(pgfan, db, direct, for
 def test_a_table_being_reloaded_never_reads_as_empty(pgfan, db, direct, form):
     db.setup("create table t as select generate_series(1, 50) as n")
     client = pgfan.connect()
-    reads = ["select 50 from pg_sleep(0.002)"] + ["select count(*) from t"] * 3
-    reload = "truncate t; insert into t select generate_series(1, 50) from pg_sleep(0.003); commit"
-    with repeating(direct, f"begin; {reload}; select pg_sleep(0.03)"):
-        for _ in range(40):
+    reads = ["select 50 from pg_sleep(0.01)"] + ["select count(*) from t"] * 3
+
+    def read_until_helped():
+        for _ in range(25):
             assert client.batch(form, reads).checked().column == ["50"] * 4
-    assert pgfan.metric("pgfan_waves_total") > 0
+        return pgfan.helper_statements() >= 10
+
+    reload = "truncate t; insert into t select generate_series(1, 50) from pg_sleep(0.003); commit"
+    with repeating(direct, f"begin; {reload}; select pg_sleep(0.08)"):
+        wait_until(read_until_helped, "helpers to answer between reloads")
 
 
 def test_a_read_waits_for_a_reload_that_is_under_way(pgfan, db, direct, form):
