@@ -54,6 +54,8 @@ struct Owed {
   // Added to the position in errors and notices.
   int32_t shift = 0;
   Then then = nullptr;
+  // For the listener to recognise the request by.
+  uint32_t tag = 0;
 };
 
 // The exchange with one backend: writes requests to a buffer, keeps the queue of replies that the
@@ -87,6 +89,10 @@ class Conversation {
   void close(protocol::Target target, Route route);
   void query(std::string_view text, Route route, Then then = nullptr, int32_t shift = 0);
   void sync(Route route, Then then = nullptr);
+  // Tags the request sent last.
+  void tag(uint32_t value) {
+    if (!owed_.empty()) owed_.back().tag = value;
+  }
   // Asks for what is owed. Does nothing if that has been done.
   void flush();
   // The same, and also stops the idle timers that the server starts at ReadyForQuery.

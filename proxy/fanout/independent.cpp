@@ -101,7 +101,7 @@ void IndependentRun::start_errands() {
     const int room = std::min(cap_ - running(), context_.host.helper_share() - on_helpers);
     pool::Backend* backend =
         room > 0 ? context_.host.borrow_helper(std::min(room, open--)) : nullptr;
-    if (backend == nullptr) return;
+    if (backend == nullptr) return context_.host.wake_at(context_.host.now() + kAskAgain);
     job.lane = 1;
     while (std::ranges::any_of(
         jobs_, [&](auto& other) { return is_running(other) && other.lane == job.lane; })) {

@@ -143,13 +143,18 @@ Barrier Planner::judge(const Request& request, const Request* previous, Wanted& 
 Barrier Planner::judge_script(const Request& request, Wanted& wanted) {
   relay::Script& script = *request.script;
   if (request.begin.piece > 0 && relay_.inbox.split()) return std::nullopt;
+  bool past_transaction_end = false;
   for (const auto& piece : script.pieces) {
     const Statement& statement = *piece.statement;
     const relay::VerdictPtr known = verdict(statement);
     if (needs_whole_query(statement, known.get())) return HomeReason::session_state;
-    if (!known && statement.shape && !statement.controls_transaction() &&
-        statement.lead != sql::Lead::set) {
-      wanted.add(statement.shape);
+    past_transaction_end = past_transaction_end || statement.lead == sql::Lead::transaction_end;
+    if (statement.controls_transaction() || statement.lead == sql::Lead::set) continue;
+    if (!known && statement.shape) wanted.add(statement.shape);
+    // All transactions of one Query begin at the same time, which a second Query could not match.
+    if (past_transaction_end && (known || !wanted.hopeful) &&
+        may_read_clock(statement, known.get())) {
+      return HomeReason::hidden_clock;
     }
   }
   if (script.pieces.size() == 1 || script.grammar == Grammar::sound) return std::nullopt;
@@ -252,8 +257,8 @@ bool Planner::may_lead(const Request& first) {
 }
 
 Plan Planner::when_drained(Plan plan) {
-  awaiting_drain_ = !relay_.conversation().drained();
-  if (!awaiting_drain_) return plan;
+  if (relay_.conversation().drained()) return plan;
+  awaiting_drain_ = relay_.inbox.position();
   relay_.conversation().flush();
   return {Action::wait};
 }
@@ -261,8 +266,8 @@ Plan Planner::when_drained(Plan plan) {
 Plan Planner::plan(const Request& first, relay::RequestReader& reader) {
   const pool::Conversation& home = relay_.conversation();
   if (home.skipping() || home.copying_in()) return {};
-  if (awaiting_drain_ && !home.drained()) return {Action::wait};
-  awaiting_drain_ = false;
+  // Planning again for each reply would make a long wait quadratic.
+  if (awaiting_drain_ == first.begin && !home.drained()) return {Action::wait};
 
   const std::optional<relay::Message> next = relay_.inbox.at(first.end.offset);
   const bool followed = first.end.piece == 0 && next && next->type != 'X';

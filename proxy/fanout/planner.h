@@ -101,6 +101,7 @@ class Planner {
   // The place for which verdicts were last asked, and since when it has waited.
   std::optional<relay::Position> asked_for_;
   Time asked_at_;
+  std::optional<relay::Position> awaiting_drain_;
   relay::Position relay_until_;
   // What lies before this offset came together with other statements.
   uint64_t batch_end_ = 0;
@@ -110,7 +111,6 @@ class Planner {
   uint8_t next_pause_ = 0;
   metrics::HomeReason relay_reason_ = metrics::HomeReason::unplanned;
   bool inquired_ = false;
-  bool awaiting_drain_ = false;
   // The client has sent a statement while another was unanswered.
   bool pipelines_ = false;
 };

@@ -84,7 +84,7 @@ void Predictor::judge(uint64_t trigger, size_t step, bool hit) {
   if (pattern == patterns_.end() || pattern->second.steps.size() <= step) return;
   Step& known = pattern->second.steps[step];
   if (hit) {
-    known.needed = std::max(kSightings, known.needed - 1);
+    known.needed = std::max(kSightings, known.needed / 2);
     return;
   }
   // A first miss may be chance, and costs only the sighting that it takes to make sure again.

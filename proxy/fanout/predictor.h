@@ -55,7 +55,7 @@ class Predictor {
   // `next` came `step` statements after the one that followed the trigger.
   void learn(uint64_t trigger, size_t step, const Sources& sources, const Question& next, Time now);
   std::vector<Question> predict(uint64_t trigger, const Sources& sources, Time now);
-  // Misses raise the sightings that the step needs, ever faster, and each hit takes one off.
+  // Misses raise the sightings that the step needs, ever faster, and each hit halves them.
   void judge(uint64_t trigger, size_t step, bool hit);
 
  private:

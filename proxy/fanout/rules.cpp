@@ -25,6 +25,11 @@ bool needs_whole_query(const relay::Statement& statement, const sql::Verdict* ve
          (verdict != nullptr && verdict->effects.reads_statement);
 }
 
+bool may_read_clock(const relay::Statement& statement, const sql::Verdict* verdict) {
+  return verdict == nullptr || verdict->kind != sql::Kind::read ||
+         verdict->clock != sql::ClockUse::none || statement.marks.clock_literal;
+}
+
 bool may_be_independent(const relay::Statement& statement, const sql::Verdict* verdict) {
   const Lead lead = statement.lead;
   if (!statement.shape || (lead != Lead::query && lead != Lead::modify && lead != Lead::other)) {

@@ -18,6 +18,7 @@ Barrier barrier(const relay::Statement& statement, const sql::Verdict* verdict);
 bool is_convertible(const relay::Statement& statement, const sql::Verdict* verdict);
 // Whether a Query that holds it must reach the server in one piece.
 bool needs_whole_query(const relay::Statement& statement, const sql::Verdict* verdict);
+bool may_read_clock(const relay::Statement& statement, const sql::Verdict* verdict);
 
 // Whether the statement may run on a helper under pgfan.independent.
 bool may_be_independent(const relay::Statement& statement, const sql::Verdict* verdict);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proxy/fanout/episode.h"
+
 namespace pgfan::fanout {
 
 using metrics::DropReason;
@@ -261,6 +263,7 @@ void Scheduler::staff() {
   constexpr int kMostUnfit = 8;
   while (have() < wanted && unfit_ < kMostUnfit && hire(wanted - have())) {
   }
+  if (have() < std::min(busy + work, cap_)) context_.host.wake_at(context_.host.now() + kAskAgain);
 }
 
 // The head is never paused for the sake of the slots behind it.

@@ -1,7 +1,6 @@
 #include "proxy/relay/prepared.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
@@ -12,6 +11,8 @@ namespace {
 using pool::Answer;
 using pool::Route;
 using protocol::Target;
+
+constexpr std::string_view kStandIn = "pgfan#0";
 
 absl::string_view as_key(std::string_view name) {
   return {name.data(), name.size()};
@@ -116,7 +117,7 @@ void PreparedStatements::define(std::string_view name, StatementPtr statement) {
     home_has_unnamed_ = false;
     return;
   }
-  statement->key = unique_key();
+  give_key(*statement);
   put(name, std::move(statement));
 }
 
@@ -147,7 +148,7 @@ bool PreparedStatements::parse(pool::Backend& home, const Message& message, std:
   if (statement && follows && !statement->marks.lists_prepared) {
     // Always parsed anew, so that errors and types are today's.
     tidy(home);
-    statement->key = unique_key();
+    give_key(*statement);
     name = home.statements.add(*statement->key);
     conversation.parse({name, statement->text, statement->types}, Route::shown, std::move(undo));
   } else {
@@ -186,8 +187,8 @@ bool PreparedStatements::close(pool::Backend& home, const Message& message, std:
   return true;
 }
 
-bool PreparedStatements::locate(pool::Backend& home, std::string_view& name) {
-  if (name.empty()) return locate_unnamed(home);
+bool PreparedStatements::locate(pool::Backend& home, std::string_view& name, bool doomed) {
+  if (name.empty()) return locate_unnamed(home, doomed);
   if (!is_settled(home.conversation)) return false;
   const StatementPtr& statement = find(name);
   if (!statement || !statement->key) return true;
@@ -196,21 +197,37 @@ bool PreparedStatements::locate(pool::Backend& home, std::string_view& name) {
     name = *shared_name;
     return true;
   }
-  install(home, statement);
-  return false;
+  if (!home.conversation.drained() && !home.conversation.copying_in()) {
+    home.conversation.flush();
+    return false;
+  }
+  if (!doomed) {
+    install(home, statement);
+    return false;
+  }
+  // A failed transaction parses only the empty statement, which then draws the same error.
+  tidy(home);
+  name = kStandIn;
+  home.conversation.parse({name, "", statement->types}, Route::quiet);
+  home.statements.discard(std::string(name));
+  return true;
 }
 
-bool PreparedStatements::locate_unnamed(pool::Backend& home) {
+bool PreparedStatements::locate_unnamed(pool::Backend& home, bool doomed) {
   pool::Conversation& conversation = home.conversation;
   const bool parsed_just_now = unnamed_changes_ > 0 && unnamed_segment_ == conversation.segment();
   if (!verifying_ && (parsed_just_now || (unnamed_changes_ == 0 && home_has_unnamed_))) return true;
-  if (verifying_ || unnamed_changes_ > 0) {
+  if (verifying_ || !conversation.drained()) {
     conversation.flush();
     return conversation.copying_in();
   }
   // Whatever home has is another client's, or pgfan's.
   conversation.close({Target::kStatement, ""}, Route::quiet);
   if (!unnamed_) return true;
+  if (doomed) {
+    conversation.parse({"", "", unnamed_->types}, Route::quiet);
+    return true;
+  }
   conversation.parse({"", unnamed_->text, unnamed_->types}, Route::quiet,
                      [this](const Answer& answer) { home_has_unnamed_ = answer.ok(); });
   if (!unnamed_->result_type) return true;
@@ -339,14 +356,15 @@ bool PreparedStatements::conceal(pool::Backend& home) {
   return !home.conversation.synced();
 }
 
-void PreparedStatements::translate(pool::Backend& home, protocol::Error& error) const {
-  if (error.message().find(pool::kOwnPrefix) == std::string_view::npos) return;
+void PreparedStatements::translate(uint32_t serial, protocol::Error& error) const {
+  std::string message(error.message());
+  const size_t begin = message.find(pool::kOwnPrefix);
+  if (begin == std::string::npos) return;
+  const size_t end = message.find_first_not_of("0123456789abcdef", begin + pool::kOwnPrefix.size());
   for (const auto& [name, statement] : named_) {
-    if (!statement || !statement->key) continue;
-    const std::string* shared_name = home.statements.find(*statement->key);
-    if (shared_name == nullptr) continue;
-    error.set('M',
-              absl::StrReplaceAll(as_key(error.message()), {{*shared_name + '"', name + '"'}}));
+    if (!statement || statement->serial != serial) continue;
+    error.set('M', message.replace(begin, end - begin, name));
+    return;
   }
 }
 

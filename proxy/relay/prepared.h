@@ -35,7 +35,8 @@ class PreparedStatements {
              StatementPtr statement, bool follows);
   bool close(pool::Backend& home, const Message& message, std::string_view name);
   // Puts the statement on home if need be, and changes `name` to what it is called there.
-  bool locate(pool::Backend& home, std::string_view& name);
+  // `doomed`: home's transaction has failed, and the reply will not depend on the statement's text.
+  bool locate(pool::Backend& home, std::string_view& name, bool doomed);
   // For the Describe of the unnamed statement, which is worth remembering.
   pool::Then remember_description();
 
@@ -55,7 +56,7 @@ class PreparedStatements {
   bool conceal(pool::Backend& home);
 
   // Puts the client's name for a statement in the place of pgfan's.
-  void translate(pool::Backend& home, protocol::Error& error) const;
+  void translate(uint32_t serial, protocol::Error& error) const;
 
  private:
   struct SqlCommand {
@@ -64,7 +65,7 @@ class PreparedStatements {
   };
 
   bool is_settled(pool::Conversation& home) const;
-  bool locate_unnamed(pool::Backend& home);
+  bool locate_unnamed(pool::Backend& home, bool doomed);
   pool::Then change_unnamed(const pool::Conversation& home, StatementPtr statement);
   void begin_change(const pool::Conversation& home);
   void install(pool::Backend& home, const StatementPtr& statement);
@@ -72,7 +73,10 @@ class PreparedStatements {
   void alias(pool::Backend& home, const std::string& name, const Statement* statement);
   void put(std::string_view name, StatementPtr statement);
   void remove(std::string_view name);
-  pool::StatementKey unique_key() { return {client_, ++keys_}; }
+  void give_key(Statement& statement) {
+    statement.key = {client_, ++keys_};
+    statement.serial = static_cast<uint32_t>(keys_) | (1U << 31U);
+  }
 
   uint64_t client_;
   Outbox& outbox_;

@@ -143,7 +143,9 @@ bool Relay::send_bind(const Message& message, const pool::Then& then) {
   std::string_view name = bind ? bind->statement : "";
   const StatementPtr& known = prepared.find(name);
   const Statement& statement = known ? *known : kUnread;
-  if (!prepared.locate(*home_, name)) return false;
+  const bool doomed =
+      transaction_.block == Transaction::Block::failed && !statement.controls_transaction();
+  if (!prepared.locate(*home_, name, doomed)) return false;
   if (!prepared.may_expose(conversation(), statement)) return false;
   prepared.expose(*home_, statement);
   count(statement);
@@ -153,6 +155,7 @@ bool Relay::send_bind(const Message& message, const pool::Then& then) {
   } else {
     const size_t to_come = message.size - message.bytes.size();
     conversation().bind({bind->portal, name, bind->arguments, to_come}, Route::shown, then);
+    conversation().tag(statement.serial);
   }
   return true;
 }
@@ -163,7 +166,11 @@ bool Relay::send_describe(const Message& message) {
     conversation().send(message.bytes, {'D'});
     return true;
   }
-  if (!prepared.locate(*home_, target->name)) return false;
+  // A failed transaction still describes a statement that has no result.
+  const StatementPtr& known = prepared.find(target->name);
+  const bool like_empty =
+      transaction_.block == Transaction::Block::failed && known && known->result_type == "";
+  if (!prepared.locate(*home_, target->name, like_empty)) return false;
   conversation().describe(*target, Route::shown,
                           target->name.empty() ? prepared.remember_description() : nullptr);
   return true;

@@ -103,14 +103,14 @@ void Relay::on_parameter(const Piece& piece) {
 
 void Relay::on_error(const pool::Owed& owed, const Piece& piece) {
   if (piece.type == 'E') stopwatch_.spoil();
-  const bool names_shared = piece.type == 'E' && owed.request == 'B';
+  const bool names_shared = piece.type == 'E' && owed.tag != 0;
   if (owed.shift == 0 && !names_shared) return outbox.append(piece.bytes, true);
   auto error = protocol::Error::decode(piece.body());
   int position = 0;
   if (absl::SimpleAtoi(std::string(error.get('P')), &position)) {
     error.set('P', std::to_string(position + owed.shift));
   }
-  prepared.translate(*home_, error);
+  if (names_shared) prepared.translate(owed.tag, error);
   error.encode(outbox.buffer(), piece.type);
 }
 

@@ -29,6 +29,8 @@ struct Statement {
   std::optional<std::string> result_type;
   // Where backends file it. Unset if it lives on home under the client's own name for it.
   std::optional<pool::StatementKey> key;
+  // Tells it from the client's other statements with that key. Never zero once there is one.
+  uint32_t serial = 0;
 
   // BEGIN, COMMIT and their kin need no verdict.
   [[nodiscard]] bool controls_transaction() const {

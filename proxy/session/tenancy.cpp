@@ -31,6 +31,14 @@ void Tenancy::set_pin(std::optional<PinReason> pin) {
   if (pin_) context_.metrics.pinned_clients[*pin_].Increment();
 }
 
+// The server may shorten a name or replace parts of it, so it is not read back.
+void Tenancy::rename(pool::Backend& home) {
+  home.application_name = relay_.application_name();
+  home.conversation.run(
+      {"select pg_catalog.set_config('application_name', $1, false)", {home.application_name}},
+      Route::hidden);
+}
+
 void Tenancy::move_in(pool::Backend& home) {
   pool::Conversation& conversation = home.conversation;
   pool::Residue& residue = home.residue;
@@ -53,12 +61,7 @@ void Tenancy::move_in(pool::Backend& home) {
     return;
   }
   relay::Settings settings = settings_ && !fits ? *settings_ : relay::Settings();
-  // The server may shorten a name or replace parts of it, so it is not read back.
-  if (renamed) {
-    conversation.run({"select pg_catalog.set_config('application_name', $1, false)",
-                      {relay_.application_name()}},
-                     Route::hidden);
-  }
+  if (renamed) rename(home);
   dressed_ = settings.values().empty();
   if (!dressed_) {
     conversation.run(settings.command(relay::Settings::Scope::session), Route::hidden,
@@ -66,7 +69,6 @@ void Tenancy::move_in(pool::Backend& home) {
   }
   if (!conversation.synced()) conversation.sync(Route::hidden);
   residue.settings = fingerprint_;
-  home.application_name = relay_.application_name();
   candidate_ = &home;
   stage_ = Stage::dressing;
 }
@@ -121,6 +123,8 @@ void Tenancy::weigh_marks() {
 void Tenancy::ask() {
   pool::Conversation& home = relay_.conversation();
   auto reading = std::make_shared<std::shared_ptr<const relay::Reading>>();
+  // RESET goes back to the name under which the backend logged in, which may be another client's.
+  if (relay_.home()->application_name != relay_.application_name()) rename(*relay_.home());
   relay_.state.disturb();
   relay_.state.ask(home, Route::hidden, context_.role, false,
                    [reading](auto answer) { *reading = std::move(answer); });

@@ -42,6 +42,7 @@ class Tenancy {
  private:
   static constexpr int kMostRefusals = 3;
 
+  void rename(pool::Backend& home);
   bool finish_dressing();
   void weigh_marks();
   void ask();

@@ -45,7 +45,7 @@ void Worker::adopt(int socket) {
   };
   handshakes_[id] = std::make_unique<login::Handshake>(
       loop, socket, config->login, std::move(lookup),
-      [this, id](login::Outcome outcome) { on_handshake(id, std::move(outcome)); });
+      [this, id](login::Outcome&& outcome) { on_handshake(id, std::move(outcome)); });
 }
 
 void Worker::look_up(protocol::Command command, login::LookupReply reply) {
