@@ -6,18 +6,18 @@
 
 namespace pgfan::pool {
 
-const std::string* StatementCache::find(const StatementKey& key) {
+const std::string* StatementCache::find(const StatementKey& key, Time since) {
   const auto found = entries_.find(key);
-  if (found == entries_.end()) return nullptr;
+  if (found == entries_.end() || found->second.parsed_at < since) return nullptr;
   found->second.used = ++uses_;
   return &found->second.name;
 }
 
-const std::string& StatementCache::add(const StatementKey& key) {
+const std::string& StatementCache::add(const StatementKey& key, Time now) {
   if (entries_.size() >= kCapacity) evict_older_half();
   evict(key);
   ++uses_;
-  return (entries_[key] = {fmt::format("{}{:x}", kOwnPrefix, uses_), uses_}).name;
+  return (entries_[key] = {fmt::format("{}{:x}", kOwnPrefix, uses_), uses_, now}).name;
 }
 
 void StatementCache::rekey(const StatementKey& from, const StatementKey& to) {

@@ -20,10 +20,11 @@ class StatementCache {
   // Beyond this, the half that was used least recently is closed.
   static constexpr size_t kCapacity = 1000;
 
-  // Null if absent. Valid until the cache changes.
-  const std::string* find(const StatementKey& key);
+  // Null if absent, or parsed before `since`: a statement goes on meaning the objects that its
+  // names stood for then, even when others have come to shadow them. Valid until the cache changes.
+  const std::string* find(const StatementKey& key, Time since);
   // A name for a statement that the caller is about to Parse.
-  const std::string& add(const StatementKey& key);
+  const std::string& add(const StatementKey& key, Time now);
   // Its Parse did not succeed.
   void forget(const StatementKey& key) { entries_.erase(key); }
   // Files a statement under a new key, in place of any older one.
@@ -43,6 +44,7 @@ class StatementCache {
   struct Entry {
     std::string name;
     uint64_t used = 0;
+    Time parsed_at;
   };
 
   void evict_older_half();

@@ -149,7 +149,7 @@ bool PreparedStatements::parse(pool::Backend& home, const Message& message, std:
     // Always parsed anew, so that errors and types are today's.
     tidy(home);
     give_key(*statement);
-    name = home.statements.add(*statement->key);
+    name = home.statements.add(*statement->key, context_.host.now());
     conversation.parse({name, statement->text, statement->types}, Route::shown, std::move(undo));
   } else {
     conversation.send(message.bytes, {.request = 'P', .then = std::move(undo)});
@@ -193,7 +193,8 @@ bool PreparedStatements::locate(pool::Backend& home, std::string_view& name, boo
   const StatementPtr& statement = find(name);
   if (!statement || !statement->key) return true;
   home.statements.follow(home.conversation);
-  if (const std::string* shared_name = home.statements.find(*statement->key)) {
+  if (const std::string* shared_name =
+          home.statements.find(*statement->key, statement->parsed_at)) {
     name = *shared_name;
     return true;
   }
@@ -237,7 +238,7 @@ bool PreparedStatements::locate_unnamed(pool::Backend& home, bool doomed) {
 
 void PreparedStatements::install(pool::Backend& home, const StatementPtr& statement) {
   tidy(home);
-  const std::string& name = home.statements.add(*statement->key);
+  const std::string& name = home.statements.add(*statement->key, context_.host.now());
   home.conversation.parse({name, statement->text, statement->types}, Route::quiet,
                           [&home, statement](const Answer& answer) {
                             if (!answer.ok()) home.statements.forget(*statement->key);

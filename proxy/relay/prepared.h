@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pool/backend.h"
+#include "proxy/relay/context.h"
 #include "proxy/relay/inbox.h"
 #include "proxy/relay/outbox.h"
 
@@ -23,7 +24,7 @@ class PreparedStatements {
   // Of statement text. Further statements keep their own names, which pins the client.
   static constexpr size_t kMostBytes = size_t{64} << 20U;
 
-  PreparedStatements(uint64_t client, Outbox& outbox) : client_(client), outbox_(outbox) {}
+  PreparedStatements(Context& context, Outbox& outbox) : context_(context), outbox_(outbox) {}
 
   // Null if there is none, or pgfan cannot know its text. The empty name is the unnamed statement.
   [[nodiscard]] const StatementPtr& find(std::string_view name) const;
@@ -74,11 +75,12 @@ class PreparedStatements {
   void put(std::string_view name, StatementPtr statement);
   void remove(std::string_view name);
   void give_key(Statement& statement) {
-    statement.key = {client_, ++keys_};
+    statement.key = {context_.client, ++keys_};
+    statement.parsed_at = context_.host.now();
     statement.serial = static_cast<uint32_t>(keys_) | (1U << 31U);
   }
 
-  uint64_t client_;
+  Context& context_;
   Outbox& outbox_;
   // A null entry is a name known to be taken.
   absl::flat_hash_map<std::string, StatementPtr> named_;

@@ -22,7 +22,7 @@ bool is_copy_message(char type) {
 
 Relay::Relay(Context& context, protocol::Buffer& client, std::string application_name)
     : outbox(client),
-      prepared(context.client, outbox),
+      prepared(context, outbox),
       statements(context, inbox, state),
       footprint(context, state),
       context_(context),

@@ -31,6 +31,7 @@ struct Statement {
   std::optional<pool::StatementKey> key;
   // Tells it from the client's other statements with that key. Never zero once there is one.
   uint32_t serial = 0;
+  Time parsed_at;
 
   // BEGIN, COMMIT and their kin need no verdict.
   [[nodiscard]] bool controls_transaction() const {
