@@ -31,6 +31,9 @@ def main() -> int:
             print(f"--seed {seed} differs:\n{runner.minimise(difference)}\n", flush=True)
             if (found := found + 1) == options.differences:
                 break
+        print("stayed home:", {series.split('"')[1]: int(count)
+                               for series, count in runner.pgfan.metrics().items()
+                               if series.startswith("pgfan_home_statements_total") and count})
         helped = runner.pgfan.helper_statements()
         print(f"{found} differences; {helped} of "
               f"{runner.pgfan.metric('pgfan_statements_total'):.0f} statements ran on helpers")

@@ -16,7 +16,7 @@ INT4 = 23
 INT4_PLUS = 177
 NAMES = ("s1", "s2", "s3", "s4", "s5", "s6")
 STARTUPS: list[dict[str, str]] = [
-    {}, {}, {"application_name": "differential"}, {"TimeZone": "Pacific/Fiji"},
+    {}, {}, {"TimeZone": "Pacific/Fiji"},
     {"options": "-c app.tenant=t1 --search_path=other,public"},
 ]
 _SENDING: dict[str, Sequence[Sending]] = {
@@ -45,6 +45,8 @@ class Generator:
         self.barriers = {name: templates for name, templates in barriers.items()
                          if name in ("set", "pid") or rng.random() < 0.25}
         self.trouble = rng.choice([0, 0.02, 0.08])
+        # With a short nap, home and the helpers race for the reads behind it.
+        self.nap = rng.choice([2, 4, 9])
         # Guesses at the session's state. A wrong one only gives an error, which is compared too.
         self.in_transaction = False
         self.prepared: dict[str, int] = {}
@@ -97,7 +99,7 @@ class Generator:
         count = rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
         items = [self._item(rng.choice(_SENDING[form])) for _ in range(count)]
         if count > 1 and self._chance(0.7):
-            nap = statements.NAP.format(n=rng.randint(2, 4))
+            nap = statements.NAP.format(n=self.nap)
             items.insert(rng.choice([0, 0, 0, 1, count // 2]),
                          self._statement(nap, rng.choice(_SENDING[form])))
         if form == "one_sync" and self._chance(0.15, "await"):

@@ -8,6 +8,16 @@ from harness.judge import comparable
 from harness.wire import Message
 
 
+def is_excused(direct: Message, proxied: object) -> bool:
+    """In transaction mode, describing a statement in a failed transaction may have to prepare it.
+
+    The error is then the same but for its place in the server's source.
+    """
+    return (isinstance(proxied, Message) and proxied.kind == "E"
+            and b"\0C25P02\0" in direct.body and b"\0Rexec_describe_statement" in direct.body
+            and proxied.body.partition(b"\0F")[0] == direct.body.partition(b"\0F")[0])
+
+
 class Replies:
     """One session's messages. Objects with an OID above `last_oid` were made during the run."""
 

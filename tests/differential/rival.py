@@ -3,8 +3,9 @@
 import random
 
 from harness import wire
-from harness.client import Address
+from harness.client import Client
 
+RIVAL_STARTUP = {"TimeZone": "Africa/Accra"}
 _SHOW = ("select current_setting('app.tenant'), current_setting('timezone'), "
          "current_setting('search_path'), current_user, to_regclass('pg_temp.items')")
 
@@ -12,8 +13,8 @@ _SHOW = ("select current_setting('app.tenant'), current_setting('timezone'), "
 class Rival:
     """It has settings and statement names of its own, and checks that they stay its own."""
 
-    def __init__(self, address: Address, tenant: str) -> None:
-        self._client = address.connect(TimeZone="Africa/Accra")
+    def __init__(self, client: Client, tenant: str) -> None:
+        self._client = client
         self._client.run(f"set app.tenant = '{tenant}'; set search_path = other; set role reader")
         self._client.exchange(wire.parse(_SHOW, "s1"), wire.SYNC).checked()
         self._expected = [(tenant, "Africa/Accra", "other", "reader", None)]
@@ -27,6 +28,3 @@ class Rival:
             wire.statement("begin" if self._holding else "commit"), wire.prepared("s1"), wire.SYNC)
         if reply.rows != self._expected or reply.errors:
             raise AssertionError(f"another client got {reply}, not {self._expected}")
-
-    def close(self) -> None:
-        self._client.close()

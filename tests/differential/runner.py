@@ -15,8 +15,8 @@ from harness.system import PATIENCE
 from harness.wire import Message
 
 from .generator import NAMES, Generator, Profile
-from .replies import Replies
-from .rival import Rival
+from .replies import Replies, is_excused
+from .rival import RIVAL_STARTUP, Rival
 from .script import Batch, Item, Script, Step
 from .statements import FINAL_STATE
 
@@ -25,6 +25,10 @@ SESSION_LENGTH = 40
 # Only the direct connection gets this. Its replies show where a step's replies end.
 _END_LENGTH = 8
 _END = wire.close_portal("end") * _END_LENGTH + wire.FLUSH
+
+# In transaction mode, until its transaction ends, a RESET of application_name gives the name with
+# which the backend was opened. So all clients have the same.
+_NAME = {"application_name": "differential"}
 
 _FINAL = (
     Batch((Item("synced", "", (wire.describe_statement(),)),)),
@@ -71,7 +75,7 @@ class Runner(contextlib.ExitStack):
             "fanout": {"min_gain": "0ms", "safe_functions": ["nap"],
                        "read_ahead": profile.read_ahead, "read_ahead_gap": "1s",
                        "group_commit": profile.group_commit}}))
-        self._janitors = [self._databases[0].connect(), self.pgfan.connect()]
+        self._janitors = [self._databases[0].connect(), self.pgfan.connect(_NAME)]
 
     def run(self, first_seed: int, batches: int) -> Iterator[tuple[int, Difference]]:
         """Plays a session for each seed from the first on, and gives those that differ."""
@@ -91,11 +95,11 @@ class Runner(contextlib.ExitStack):
             janitor.until_ready().checked()
         pooled = self.profile.mode == "transaction"
         with contextlib.ExitStack() as stack:
-            direct = stack.enter_context(self._databases[0].address.connect(script.startup))
-            proxied = stack.enter_context(self.pgfan.address.connect(script.startup))
+            direct, proxied = (stack.enter_context(address.connect(script.startup, **_NAME))
+                               for address in (self._databases[0].address, self.pgfan.address))
             proxied.socket.settimeout(self._patience)
-            rivals = [stack.enter_context(contextlib.closing(Rival(self.pgfan.address, tenant)))
-                      for tenant in ("t0", "rival") if pooled]
+            rivals = [Rival(stack.enter_context(self.pgfan.address.connect(RIVAL_STARTUP, **_NAME)),
+                            tenant) for tenant in ("t0", "rival") if pooled]
             expected, actual = (Replies(c, self._last_oid, pooled) for c in (direct, proxied))
             for index, batch in enumerate(script.batches):
                 rng = random.Random(str(batch))
@@ -107,7 +111,8 @@ class Runner(contextlib.ExitStack):
                     data = b"".join(step.messages)
                     proxied.send_split(data, [int(cut * len(data)) for cut in batch.cuts])
                     for message in wanted:
-                        if (found := _next(actual)) != message:
+                        found = _next(actual)
+                        if found != message and not (pooled and is_excused(message, found)):
                             self._end_transactions()
                             played = replace(script, batches=script.batches[:index + 1])
                             return Difference(played, agreed, message, found)

@@ -38,7 +38,7 @@ READS = {
         "order by id limit 2",
         "select born, born::text from owners where id = @",
         "select current_setting('timezone'), current_setting('search_path'), current_user",
-        "select current_schema, session_user, 'items'::regclass::text, null = null",
+        "select current_schema, session_user, 'items'::regclass::text",
         "select 'a\\tb'",
     ],
     "tenant": ["select * from documents order by id", f"select {TENANT}", "select tenant()"],
@@ -60,6 +60,7 @@ NAP = "select nap({n})"
 # server's choice. So they are never given a name.
 UNNAMED_READS = {
     "date_literal": ["select '01/02/2024'::date - date '2024-01-01', '2024-06-01'::timestamptz"],
+    "null_equality": ["select null = null"],
     "now_literal": ["select 'now:' || extract(epoch from 'now'::timestamptz)"],
 }
 
