@@ -214,7 +214,7 @@ void Conversation::on_piece(const Piece& piece) {
   const Fit fits = owed_.empty() ? Fit::wrong : fit(owed_.front().request, piece.type);
   if (fits == Fit::wrong && piece.type != 'E') {
     if (piece.type != 'Z' || !may_owe_ready_) {
-      return lose(violation(fmt::format("unexpected message of type {:#04x}", piece.type)));
+      return lose(violation(fmt::format("unexpected message of type {}", int{piece.type})));
     }
     if (skipping()) mode_ = Mode::normal;
     synced_ = synced_ || owed_.empty();

@@ -3,7 +3,9 @@ unit_sources = files(
   'unit/main.cpp',
   'unit/auth_file_test.cpp',
   'unit/dial_test.cpp',
+  'unit/framer_test.cpp',
   'unit/scram_test.cpp',
+  'unit/simulation_test.cpp',
   'unit/stream_test.cpp',
   'unit/upstream_test.cpp',
   'unit/sql_effects_test.cpp',
@@ -11,7 +13,13 @@ unit_sources = files(
   'unit/sql_scan_test.cpp',
 )
 
+simulation = declare_dependency(
+  dependencies: session,
+  link_with: static_library('simulation', 'simulation/server.cpp', 'simulation/world.cpp',
+    dependencies: session, build_by_default: false))
+
 unit_deps = [
+  simulation,
   protocol,
   libpq,
   login,
@@ -21,6 +29,7 @@ unit_deps = [
 # Each NAME is fuzz/NAME_fuzz.cpp, with seed inputs in fuzz/NAME_corpus/ if it has any.
 fuzz_targets = [
   'login',
+  'messages',
   'sql',
 ]
 
