@@ -61,12 +61,12 @@ class Judge:
         """Plays on a new connection to each. Every message must be equal; they are returned."""
         transcripts = []
         for address in (self.twin.address, self._pgfan.address):
-            with _Recorder(address) as client:
+            with (client := _Recorder(address)):
                 client.login(startup)
                 client.transcript.clear()
                 play(client)
-                # Whatever was sent in excess comes before this reply.
                 count = len(client.transcript)
+                # Whatever was sent in excess comes before this reply.
                 client.query(";")
                 transcripts.append(client.transcript)
         direct, proxied = transcripts
