@@ -43,7 +43,7 @@ class Generator:
             barriers.update(statements.SESSION_MODE_BARRIERS)
         # A session keeps to a few families, so that their statements meet each other.
         self.barriers = {name: templates for name, templates in barriers.items()
-                         if name in ("set", "pid") or rng.random() < 0.25}
+                         if name == "set" or rng.random() < 0.25}
         self.trouble = rng.choice([0, 0.02, 0.08])
         # With a short nap, home and the helpers race for the reads behind it.
         self.nap = rng.choice([2, 4, 9])
@@ -74,6 +74,8 @@ class Generator:
         rng = self.rng
         if self.profile.read_ahead and self._chance(0.4):
             yield from self._page()
+        elif self._chance(0.02, "pid"):
+            yield Batch((Item("query", statements.BARRIERS["pid"][0]),))
         elif self.profile.group_commit and self._chance(0.4):
             sending = _SENDING[rng.choice(["many_syncs", "many_queries"])][0]
             yield Batch(tuple(

@@ -202,6 +202,7 @@ PAGE = [
 FINAL_STATE = [
     *BARRIERS["locks"],
     "rollback",
+    *BARRIERS["pid"],
     "select name, setting from pg_settings where context = 'user' and name !~ '[.]' order by 1",
     f"select current_user, {TENANT}",
     "select objid from pg_locks where locktype = 'advisory' and pid = pg_backend_pid() order by 1",
