@@ -1,7 +1,14 @@
 project('pgfan', 'cpp', version: '0.1.0', meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'werror=true', 'buildtype=release'])
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'werror=true', 'buildtype=release',
+    'b_ndebug=if-release'])
 
 cpp = meson.get_compiler('cpp')
+if cpp.get_id() == 'gcc'
+  # When it optimises, g++ 12 raises these falsely inside std::string, fmt and Abseil. Clang checks
+  # the same code.
+  add_project_arguments('-Wno-restrict', '-Wno-stringop-overflow', '-Wno-maybe-uninitialized',
+    '-fno-semantic-interposition', language: 'cpp')
+endif
 root = include_directories('.')
 version_flag = '-DPGFAN_VERSION="@0@"'.format(meson.project_version())
 

@@ -1,5 +1,8 @@
 #include "proxy/fanout/planner.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
 #include <algorithm>
 #include <span>
 
@@ -148,6 +151,12 @@ Barrier Planner::judge_script(const Request& request, Wanted& wanted) {
     const Statement& statement = *piece.statement;
     const relay::VerdictPtr known = verdict(statement);
     if (needs_whole_query(statement, known.get())) return HomeReason::session_state;
+    // It may leave a transaction open, whose clock the next Query would show.
+    const bool chains = statement.lead == sql::Lead::transaction_end && statement.shape &&
+                        absl::StrContains(absl::AsciiStrToLower(statement.shape->text), "chain");
+    if (chains || (past_transaction_end && statement.lead == sql::Lead::begin)) {
+      return HomeReason::hidden_clock;
+    }
     past_transaction_end = past_transaction_end || statement.lead == sql::Lead::transaction_end;
     if (statement.controls_transaction() || statement.lead == sql::Lead::set) continue;
     if (!known && statement.shape) wanted.add(statement.shape);

@@ -178,8 +178,10 @@ bool PreparedStatements::close(pool::Backend& home, const Message& message, std:
     begin_change(conversation);
     then = [this, name = std::string(name), statement = find(name)](const Answer& answer) {
       --changes_;
+      std::erase_if(closed_, [&name](const auto& closed) { return closed.first == name; });
       if (!answer.ok()) put(name, statement);
     };
+    if (find(name)) closed_.emplace_back(name, find(name)->serial);
     remove(name);
   }
   // Closing a name that the server does not know is no error, so it goes as it is.
@@ -362,11 +364,14 @@ void PreparedStatements::translate(uint32_t serial, protocol::Error& error) cons
   const size_t begin = message.find(pool::kOwnPrefix);
   if (begin == std::string::npos) return;
   const size_t end = message.find_first_not_of("0123456789abcdef", begin + pool::kOwnPrefix.size());
+  std::string own_name;
   for (const auto& [name, statement] : named_) {
-    if (!statement || statement->serial != serial) continue;
-    error.set('M', message.replace(begin, end - begin, name));
-    return;
+    if (statement && statement->serial == serial) own_name = name;
   }
+  for (const auto& [name, closed_serial] : closed_) {
+    if (closed_serial == serial) own_name = name;
+  }
+  if (!own_name.empty()) error.set('M', message.replace(begin, end - begin, own_name));
 }
 
 }  // namespace pgfan::relay

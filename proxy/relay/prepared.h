@@ -84,6 +84,8 @@ class PreparedStatements {
   Outbox& outbox_;
   // A null entry is a name known to be taken.
   absl::flat_hash_map<std::string, StatementPtr> named_;
+  // Name and serial of those whose Close is unanswered, because an earlier Bind may still fail.
+  std::vector<std::pair<std::string, uint32_t>> closed_;
   size_t bytes_ = 0;
   uint64_t keys_ = 0;
   uint64_t change_segment_ = 0;

@@ -143,8 +143,8 @@ bool Relay::send_bind(const Message& message, const pool::Then& then) {
   std::string_view name = bind ? bind->statement : "";
   const StatementPtr& known = prepared.find(name);
   const Statement& statement = known ? *known : kUnread;
-  const bool doomed =
-      transaction_.block == Transaction::Block::failed && !statement.controls_transaction();
+  const bool doomed = transaction_.block == Transaction::Block::failed &&
+                      statement.lead != sql::Lead::transaction_end;
   if (!prepared.locate(*home_, name, doomed)) return false;
   if (!prepared.may_expose(conversation(), statement)) return false;
   prepared.expose(*home_, statement);
@@ -275,8 +275,12 @@ void Relay::finish(const Request& request) {
 }
 
 void Relay::end_split_query() {
-  if (!conversation().skipping()) conversation().close({}, Route::quiet);
   conversation().sync(Route::shown);
+  // A Query leaves no portal. Before the Sync, an error would have the Close skipped.
+  if (transaction_.block != Transaction::Block::none) {
+    conversation().close({}, Route::hidden);
+    conversation().sync(Route::hidden);
+  }
   inbox.pop(*inbox.front());
 }
 
