@@ -35,9 +35,12 @@ class Profile:
 
 
 class Generator:
-    def __init__(self, seed: int, profile: Profile) -> None:
+    def __init__(self, seed: int, profile: Profile, server_version: int) -> None:
         self.rng = rng = random.Random(seed)
         self.profile = profile
+        # PostgreSQL 18 mistakes its transaction state after an Execute and then a Query with no
+        # Sync between them, and soon raises XX000. There it is no judge.
+        self.sync_before_query = server_version >= 18
         barriers = dict(statements.BARRIERS)
         if profile.mode == "session":
             barriers.update(statements.SESSION_MODE_BARRIERS)
@@ -109,7 +112,7 @@ class Generator:
             if not any(wire.SYNC in item.extended for item in items[:at + 1]):
                 items[at] = replace(items[at], sending="awaited")
         cuts = sorted(round(rng.random(), 3) for _ in range(rng.choice([0, 0, 0, 1, 2, 5])))
-        return Batch(tuple(items), form == "one_query", tuple(cuts))
+        return Batch(tuple(items), form == "one_query", tuple(cuts), self.sync_before_query)
 
     def _item(self, sending: Sending) -> Item:
         rng = self.rng

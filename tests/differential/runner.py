@@ -57,6 +57,7 @@ class Runner(contextlib.ExitStack):
         # Sessions that were served by more than one backend.
         self.moved_sessions = 0
         self._patience = PATIENCE
+        self._version = server.version
         server.sql("do $$ begin create role reader role app; "
                    "exception when duplicate_object then end $$")
         template = server.create_database()
@@ -84,7 +85,7 @@ class Runner(contextlib.ExitStack):
             if seed % 50 == 0:
                 for database in self._databases:
                     database.admin.run("vacuum pg_class, pg_attribute, pg_depend, pg_type, pg_proc")
-            script = Generator(seed, self.profile).script(SESSION_LENGTH)
+            script = Generator(seed, self.profile, self._version).script(SESSION_LENGTH)
             if difference := self.play(replace(script, batches=script.batches + _FINAL)):
                 yield seed, difference
 

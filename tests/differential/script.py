@@ -29,6 +29,7 @@ class Batch:
     one_query: bool = False
     # Where the bytes are split, as fractions of their length.
     cuts: tuple[float, ...] = ()
+    sync_before_query: bool = False
 
     def steps(self) -> list[Step]:
         if self.one_query:
@@ -40,6 +41,9 @@ class Batch:
         owes_sync = False
         for item in self.items:
             if item.sending == "query":
+                if owes_sync and self.sync_before_query:
+                    messages.append(wire.SYNC)
+                    owes_sync = False
                 messages += [wire.query(item.sql), *item.copy_in]
                 continue
             messages += item.extended
