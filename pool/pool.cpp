@@ -85,6 +85,11 @@ bool Pool::paused() {
   return on_paused_.has_value();
 }
 
+bool Pool::take_burst(size_t size) {
+  const std::scoped_lock lock(mutex_);
+  return quick_.empty() && slow_.empty() && std::exchange(most_waiting_, 0) >= size;
+}
+
 std::shared_ptr<Identity> Pool::identity(const protocol::Parameters& startup) {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Identity>& identity = identities_[startup];
@@ -107,6 +112,11 @@ int Pool::helper_share() {
   if (!quick_.empty() || !slow_.empty() || on_paused_) return 0;
   const int most = std::min(limits_.max_helpers, slow_limit());
   return std::max(std::min(most, 1), most / std::max(1, fanning_.load()));
+}
+
+bool Pool::has_waiters() {
+  const std::scoped_lock lock(mutex_);
+  return !quick_.empty() || !slow_.empty() || on_paused_;
 }
 
 int Pool::limit() {
@@ -230,6 +240,7 @@ void Pool::enqueue(Ticket::Queue& queue, const std::shared_ptr<Ticket>& ticket) 
   ticket->claim = {.slow = &queue == &slow_};
   ticket->place = queue.insert(place, ticket);
   ticket->queue = &queue;
+  most_waiting_ = std::max(most_waiting_, queue.size());
 }
 
 void Pool::withdraw(Ticket& ticket) {

@@ -48,8 +48,12 @@ class Pool {
   int helper_share();
   // Counts the clients that compete for helpers.
   void count_fanning(int change) { fanning_ += change; }
+  [[nodiscard]] int fanning() const { return fanning_; }
+  [[nodiscard]] bool has_waiters();
   [[nodiscard]] int limit();
   [[nodiscard]] bool paused();
+  // True, once, when nobody waits any more after at least `size` did.
+  bool take_burst(size_t size);
 
   // The rest serves Depot.
 
@@ -100,6 +104,7 @@ class Pool {
   Ticket::Queue quick_;
   Ticket::Queue slow_;
   uint64_t tickets_ = 0;
+  size_t most_waiting_ = 0;
   // From the start of a dial until the server has hung up.
   int open_ = 0;
   int idle_ = 0;

@@ -6,8 +6,8 @@
 namespace pgfan::protocol {
 
 void Buffer::make_room(size_t count) {
-  // The largest size that malloc serves from its per-thread cache.
-  constexpr size_t kSmallest = 1024;
+  // Enough for most requests and replies. Every client that waits for a backend holds one.
+  constexpr size_t kSmallest = 256;
   const size_t held = size();
   const size_t capacity = std::max(kSmallest, (2 * held) + count);
   auto bytes = std::make_unique_for_overwrite<Bytes>(capacity);

@@ -25,9 +25,17 @@ struct Service::Parts {
     for (worker::Worker& worker : workers) worker.loop.post([&worker, task] { task(worker); });
   }
 
+  // Passes on what `task` throws.
+  static void await(worker::Worker& worker, const std::function<void()>& task) {
+    const auto packaged = std::make_shared<std::packaged_task<void()>>(task);
+    std::future<void> done = packaged->get_future();
+    worker.loop.post([packaged] { (*packaged)(); });
+    done.get();
+  }
+
   worker::Commons commons;
   std::deque<worker::Worker> workers = {};
-  std::atomic<size_t> adopted = 0;
+  size_t adopted = 0;
   std::mutex mutex = {};
   std::shared_ptr<const config::Config> config;
 };
@@ -51,8 +59,14 @@ Service::~Service() {
   for (worker::Worker& worker : parts_->workers) worker.clear();
 }
 
+void Service::on_first_worker(const std::function<void(protocol::Loop&)>& task) {
+  worker::Worker& first = parts_->workers.front();
+  Parts::await(first, [&] { task(first.loop); });
+}
+
 void Service::adopt(int socket) {
   worker::Worker& worker = parts_->workers[parts_->adopted++ % parts_->workers.size()];
+  if (&worker == &parts_->workers.front()) return worker.adopt(socket);
   worker.loop.post([&worker, socket] { worker.adopt(socket); });
 }
 
@@ -89,12 +103,7 @@ metrics::Snapshot Service::snapshot() {
   constexpr size_t kHomebodies = 20;
   metrics::Snapshot snapshot;
   for (worker::Worker& worker : parts_->workers) {
-    const auto described = std::make_shared<std::promise<void>>();
-    worker.loop.post([&worker, &snapshot, described] {
-      worker.describe(snapshot);
-      described->set_value();
-    });
-    described->get_future().wait();
+    Parts::await(worker, [&] { worker.describe(snapshot); });
   }
   for (relay::Database* database : parts_->commons.directory.databases()) {
     snapshot.databases.push_back({database->name, database->transactions, database->statements,

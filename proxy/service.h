@@ -25,7 +25,10 @@ class Service {
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
-  // Takes a freshly accepted, non-blocking socket.
+  // Runs `task` on the first worker's loop, and waits for it. That is the place to accept
+  // connections: with one worker, a login then wakes no second thread.
+  void on_first_worker(const std::function<void(protocol::Loop&)>& task);
+  // Takes a freshly accepted, non-blocking socket. On the first worker's thread only.
   void adopt(int socket);
   void reload(std::shared_ptr<const config::Config> config);
   // Closes each client once it is between transactions. `done` runs when none is left.

@@ -100,6 +100,12 @@ void Wave::close_span() {
 
 void Wave::on_reading(std::shared_ptr<const relay::Reading> reading) {
   if (!reading) return;
+  // A server that is slow to answer so little has no core to spare. Alone, a client could only be
+  // seeing a cold backend.
+  constexpr Duration kSlowAnswer = std::chrono::milliseconds(2);
+  constexpr int kCrowd = 4;
+  crowded_ = reassembler_.report().took() > relay_.home()->round_trip + kSlowAnswer &&
+             context_.host.fanning_clients() >= kCrowd;
   const relay::Settings& settings = reading->mirrored;
   // The server reports a change of these only at the next Sync.
   const sql::Dialect read_as = relay_.statements.dialect;
@@ -214,7 +220,11 @@ bool Wave::advance() {
     home.flush();
     return false;
   }
-  reassembler_.report().publish();
+  Report& report = reassembler_.report();
+  report.publish();
+  // A wave of guesses also waits for its client.
+  if (read_ahead_ == nullptr && (crowded_ || report.used_helpers()))
+    planner_.report(!crowded_ && report.worked() > report.took());
   return true;
 }
 

@@ -45,6 +45,8 @@ class Host {
   // statement that needs it, if known.
   virtual pool::Backend* borrow_home(const ShapePtr& first) = 0;
   virtual void stop_waiting() = 0;
+  // Other clients are waiting for a home.
+  virtual bool homes_wanted() = 0;
   // Counts the home against the pool's share for slow statements.
   virtual void turn_slow() = 0;
 
@@ -53,6 +55,8 @@ class Host {
   [[nodiscard]] virtual bool helpers_coming() const = 0;
   // How many helpers this client may hold now, in fairness to others.
   virtual int helper_share() = 0;
+  // How many clients compete for helpers.
+  [[nodiscard]] virtual int fanning_clients() const = 0;
 
   virtual void give_back(pool::Backend& backend, pool::Return how) = 0;
   virtual void cancel(pool::Backend& backend) = 0;

@@ -46,10 +46,6 @@ class Server {
         signals_(loop_, std::move(signals), [this] { on_signal(); }),
         deadline_(loop_, [this] { give_up("shutdown_timeout passed"); }),
         overflow_(loop_),
-        listener_(std::in_place, loop_, config_->listen,
-                  [this](Descriptor socket, Listener::Supply supply) {
-                    on_client(std::move(socket), supply);
-                  }),
         console_(loop_, service_, config_, [this] { return reload(); }),
         service_(config_, metrics_, history_,
                  [this](login::Admission admission) { console_.adopt(std::move(admission)); }) {
@@ -61,19 +57,34 @@ class Server {
                                      [this] { return obstacle(); }});
       page = "; metrics on " + http_->addresses();
     }
+    // Last, because nothing may throw once the worker has it.
+    service_.on_first_worker([this](protocol::Loop& loop) {
+      listener_.emplace(loop, config_->listen, std::bind_front(&Server::on_client, this));
+    });
     spdlog::info("pgfan {} listening on {} for {}{}", PGFAN_VERSION, listener_->addresses(),
                  config_->upstream->description(), page);
   }
+
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() { stop_listening(); }
 
   void run() { loop_.run(); }
 
  private:
   enum class State : uint8_t { serving, draining };
 
+  void stop_listening() {
+    service_.on_first_worker([this](protocol::Loop&) { listener_.reset(); });
+  }
+
+  // On the first worker's thread.
   void on_client(Descriptor socket, Listener::Supply supply) {
     if (supply == Listener::Supply::ample) return service_.adopt(socket.release());
     metrics_.login_failures.Increment();
-    overflow_.refuse(std::move(socket), config_->login);
+    loop_.post([this, refused = std::make_shared<Descriptor>(std::move(socket))] {
+      overflow_.refuse(std::move(*refused), config_->login);
+    });
   }
 
   void on_signal() {
@@ -114,7 +125,7 @@ class Server {
 
   void drain() {
     state_ = State::draining;
-    listener_.reset();
+    stop_listening();
     spdlog::info("stopping; open transactions have {} to finish",
                  config::format_duration(config_->shutdown_timeout));
     deadline_.start(config_->shutdown_timeout);

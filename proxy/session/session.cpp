@@ -82,7 +82,19 @@ bool Session::step() {
     return leave(&error);
   }
   if (cancel_pending_) return serve_cancel();
-  return relay_.home() != nullptr ? serve(*message) : serve_without_home(*message);
+  if (relay_.home() == nullptr) return serve_without_home(*message);
+  return !must_pause() && serve(*message);
+}
+
+// A client that always has a statement in flight would otherwise keep its home for ever.
+bool Session::must_pause() {
+  constexpr Duration kTurn = std::chrono::milliseconds(100);
+  const pool::Conversation& home = relay_.conversation();
+  if (!context_.pools_transactions() || !home.synced() || !relay_.busy() || home.copying_in() ||
+      home.status() != 'I' || tenancy_.pin()) {
+    return false;
+  }
+  return context_.host.now() - lent_at_ > kTurn && context_.host.homes_wanted();
 }
 
 // The way of a batch: read the request at the front, plan, and either relay it or begin an episode.
@@ -156,6 +168,7 @@ bool Session::serve_without_home(const relay::Message& message) {
 void Session::on_home(pool::Backend& home) {
   stage_ = Stage::serving;
   settled_at_ = relay_.inbox.position();
+  lent_at_ = context_.host.now();
   if (context_.pools_transactions()) return tenancy_.move_in(home);
   // It may have been a helper.
   relay::discard_foreign_plans(home, "");

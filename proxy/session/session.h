@@ -45,6 +45,7 @@ class Session {
   enum class Stage : uint8_t { serving, waiting_for_home, ended };
 
   bool step();
+  bool must_pause();
   bool release_home();
   bool on_nothing_to_do();
   bool serve_without_home(const relay::Message& message);
@@ -62,6 +63,7 @@ class Session {
   std::unique_ptr<fanout::Episode> episode_;
   // Where the inbox stood when home was borrowed, or last found to be pinned.
   relay::Position settled_at_;
+  Time lent_at_;
   Stage stage_ = Stage::serving;
   // The statement at the front is to be refused, unless an error stops it first.
   bool cancel_pending_ = false;

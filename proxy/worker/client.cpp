@@ -129,6 +129,14 @@ pool::Backend* Client::borrow_home(const relay::ShapePtr& first) {
   return home;
 }
 
+bool Client::homes_wanted() {
+  return worker_.commons.pool.has_waiters();
+}
+
+int Client::fanning_clients() const {
+  return worker_.commons.pool.fanning();
+}
+
 void Client::stop_waiting() {
   loans_.stop_waiting();
   end_wait();

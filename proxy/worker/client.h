@@ -53,6 +53,8 @@ class Client final : private protocol::Stream::Listener,
   void wake_at(Time time) override { wake_at_ = std::min(wake_at_, time); }
   pool::Backend* borrow_home(const relay::ShapePtr& first) override;
   void stop_waiting() override;
+  bool homes_wanted() override;
+  [[nodiscard]] int fanning_clients() const override;
   void turn_slow() override { loans_.turn_slow(); }
   pool::Backend* borrow_helper(int wanted) override { return loans_.borrow_helper(wanted, now()); }
   [[nodiscard]] bool helpers_coming() const override { return loans_.helpers_coming(); }

@@ -45,6 +45,8 @@ class World final : private relay::Host {
   void wake_at(Time time) override { wake_at_ = std::min(wake_at_, time); }
   pool::Backend* borrow_home(const relay::ShapePtr& /*first*/) override { return nullptr; }
   void stop_waiting() override {}
+  bool homes_wanted() override { return false; }
+  [[nodiscard]] int fanning_clients() const override { return 1; }
   void turn_slow() override {}
   pool::Backend* borrow_helper(int wanted) override;
   [[nodiscard]] bool helpers_coming() const override { return false; }
