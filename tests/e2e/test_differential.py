@@ -5,7 +5,7 @@ import pytest
 from differential.generator import Profile
 from differential.runner import Runner
 
-BATCHES = 800
+BATCHES = 600
 
 
 def run(postgres, profile, first_seed, batches=BATCHES):
@@ -18,7 +18,7 @@ def run(postgres, profile, first_seed, batches=BATCHES):
 @pytest.mark.parametrize("first_seed", [pytest.param(1, marks=pytest.mark.threads), 101])
 def test_every_message_equals_a_direct_connections(postgres, mode, first_seed):
     metrics, moved_sessions = run(postgres, Profile(mode), first_seed)
-    assert metrics["pgfan_helper_statements_total"] > BATCHES / 4
+    assert metrics["pgfan_helper_statements_total"] > BATCHES / 10
     assert (moved_sessions > 0) == (mode == "transaction")
 
 

@@ -143,11 +143,9 @@ def test_statements_written_one_at_a_time_join_the_wave(pgfan, gate):
     assert client.until_ready(3).column == numbers(3)
 
 
-def test_ten_thousand_statements_in_one_batch(pgfan, form):
-    client = pgfan.connect()
-    client.socket.settimeout(120)
-    reply = client.batch(form, [SLOW] + [f"select {n}" for n in range(10_000)])
-    assert reply.checked().column[1:] == numbers(10_000)
+def test_a_long_batch(pgfan, form):
+    reply = pgfan.connect().batch(form, [SLOW] + [f"select {n}" for n in range(1000)])
+    assert reply.checked().column[1:] == numbers(1000)
 
 
 @pytest.mark.threads

@@ -31,9 +31,12 @@ class Site:
         self.pgfan, self.gate, self.inline, self.column = pgfan, gate, inline, column
         self.accounts = itertools.count(100)
 
+    def sql(self, step):
+        return (f"select {self.column} from {TABLES[step]} where account = $1 "
+                f"and (select gate({step}) from pg_sleep(0.03))")
+
     def request(self, step, account):
-        sql = (f"select {self.column} from {TABLES[step]} where account = $1 "
-               f"and (select gate({step}) from pg_sleep(0.03))")
+        sql = self.sql(step)
         if self.inline:
             return wire.query(sql.replace("$1", str(account)))
         return wire.statement(sql, [account]) + wire.SYNC
@@ -130,21 +133,19 @@ def test_guesses_use_only_spare_helpers(site):
     assert_no_guess(site, site.pgfan.connect())
 
 
-def test_a_different_question_gets_its_own_answer(site, direct):
+@pytest.mark.parametrize("change", ["value", "format", "type", "text"])
+def test_a_different_question_gets_its_own_answer(site, direct, change):
     client = site.pgfan.connect()
-    for change in ("value", "format", "type", "text"):
-        account = site.begin_page(client)
-        request = site.request(1, account + (change == "value"))
-        if change == "format":
-            binary = wire.bind([account], result_formats=[1])
-            request = request.replace(wire.bind([account]), binary)
-        elif change == "type":
-            sql = request[6:request.index(0, 6)]
-            request = request.replace(wire.parse(sql), wire.parse(sql, types=[25]))
-        elif change == "text":
-            request = request.replace(b"select name", b"select 1234")
-        assert client.exchange(request) == direct.exchange(request), change
-        site.learn()
+    account = site.begin_page(client)
+    guessed, sql = site.request(1, account), site.sql(1)
+    old, new = {
+        "value": (wire.bind([account]), wire.bind([account + 1])),
+        "format": (wire.bind([account]), wire.bind([account], result_formats=[1])),
+        "type": (wire.parse(sql), wire.parse(sql, types=[25])),
+        "text": (b"select name", b"select 1234"),
+    }[change]
+    request = guessed.replace(old, new)
+    assert client.exchange(request) == direct.exchange(request) != direct.exchange(guessed)
 
 
 def test_a_guess_is_served_once(site, db):
@@ -161,17 +162,16 @@ def test_a_guess_is_for_one_client_only(site, db):
     assert site.ask(site.pgfan.connect(), 1, account).column == ["new"]
 
 
-def test_no_answer_is_older_than_the_one_before_it(site, db):
+@pytest.mark.parametrize("before", ["an unforeseen read", "a read out of turn"])
+def test_no_answer_is_older_than_the_one_before_it(site, db, before):
     client = site.pgfan.connect()
-    for read in ("select name from users limit 1", None):
-        account = site.begin_page(client)
-        name = f"new {account}"
-        db.setup("".join(f"update {table} set name = '{name}';" for table in TABLES))
-        first = client.query(read) if read else site.ask(client, 2, account)
-        assert (first.column, site.ask(client, 1, account).column) != ([name], [f"apps {account}"])
-        assert site.ask(client, 1, account).column == [name]
-        db.setup("".join(f"update {table} set name = '{table} ' || account;" for table in TABLES))
-        site.learn()
+    account = site.begin_page(client)
+    db.setup("".join(f"update {table} set name = 'new';" for table in TABLES))
+    if before == "an unforeseen read":
+        client.run("select name from users")
+    else:
+        site.ask(client, 2, account)
+    assert site.ask(client, 1, account).column == ["new"]
 
 
 def test_guesses_run_in_the_clients_settings(start_site):
