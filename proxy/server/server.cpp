@@ -36,7 +36,7 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// The main thread: it accepts, takes signals and runs the admin console.
+// The main thread takes signals and runs the admin console. The first worker accepts.
 class Server {
  public:
   Server(const config::Sources& sources, std::shared_ptr<const config::Config> config,

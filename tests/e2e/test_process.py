@@ -21,7 +21,8 @@ def start_again(proxy, *arguments):
 
 def test_a_port_in_use_is_named(start_pgfan):
     proxy = start_pgfan()
-    for port, arguments in [(proxy.port, []), (proxy.metrics_port, ["--listen", "127.0.0.1:0"])]:
+    for port, arguments in [(proxy.port, ["--metrics-listen", ""]),
+                            (proxy.metrics_port, ["--listen", "127.0.0.1:0"])]:
         second = start_again(proxy, *arguments)
         assert second.returncode == 1
         assert f"cannot listen on 127.0.0.1:{port}: Address already in use" in second.stderr
