@@ -31,7 +31,10 @@ select count(*) from accounts left join (
 
 
 class Customer:
-    def __init__(self, address, name):
+    """It rests at times, or clients would always be waiting and no helper would be lent."""
+
+    def __init__(self, address, name, mode):
+        self.holds_backend = mode == "session"
         self.address = address
         self.name = name
         self.rng = random.Random(name)
@@ -39,20 +42,20 @@ class Customer:
         self.serial = 0
 
     def work_until(self, done):
-        while not done.is_set():
+        while not done.wait(self.rng.random() * (6 if self.holds_backend else 1)):
             try:
                 with self.address.connect(options=f"-c app.name={self.name}") as client:
                     client.socket.settimeout(90)
-                    while not done.is_set() and self.rng.random() < 0.95:
+                    while not done.is_set() and self.rng.random() < 0.9:
                         self.serial += 1
                         self.rng.choice([self.transfer, self.read, self.read])(client)
+                        done.wait(0 if self.holds_backend else self.rng.random() * 1.5)
                     client.start("one_sync", ["select pg_sleep(0.01)"] * 3)
                     client.drop()
             except ServerError as error:
                 assert error.sqlstate.startswith(EXCUSES), error
-                time.sleep(0.2)
             except ConnectionError:
-                time.sleep(0.2)
+                pass
 
     def transfer(self, client):
         token = f"{self.name}-{self.serial}"
@@ -62,13 +65,13 @@ class Customer:
             f"update accounts set balance = balance - 1 where id = {source}",
             f"update accounts set balance = balance + 1 where id = {target}",
             f"insert into transfers values ('{token}', {source}, {target})", "commit"])
-        if "COMMIT" in reply.tags:
+        if reply.tags[-2:] == ["INSERT 0 1", "COMMIT"]:
             self.acknowledged.append(token)
         assert reply.checked().column == [token] * 2
 
     def read(self, client):
         reads = [f"select current_setting('app.name'), {self.serial + n}, sum(balance) "
-                 f"from accounts, pg_sleep(0.00{self.rng.randrange(3)})"
+                 f"from accounts, pg_sleep(0.0{self.rng.randrange(3)})"
                  for n in range(self.rng.randint(1, 5))]
         reply = client.batch(self.rng.choice(wire.FORMS), reads).checked()
         assert reply.rows == [(self.name, str(self.serial + n), "0") for n in range(len(reads))]
@@ -113,7 +116,7 @@ def test_soak(start_postgres, start_pgfan, mode, watch):
     database.setup(SCHEMA)
     pgfan = start_pgfan(database.address, threads=2,
                         pool={"max_connections": 40, "idle_timeout": "1s", "wait_timeout": "60s"})
-    customers = [Customer(pgfan.address, f"c{n}") for n in range(200)]
+    customers = [Customer(pgfan.address, f"c{n}", mode) for n in range(200)]
     # The start is taken after a first round, which fills the caches and the allocator's pools.
     soak(pgfan, database, customers, min(SECONDS / 3, 20))
     descriptors, memory = pgfan.descriptors(), pgfan.memory()
@@ -123,7 +126,8 @@ def test_soak(start_postgres, start_pgfan, mode, watch):
     print(f"{len(acknowledged)} transfers, {pgfan.helper_statements()} helper statements, "
           f"memory from {memory} to {pgfan.memory()}")
     assert len(acknowledged) > 20 and pgfan.metric("pgfan_backend_failures_total") > 0
-    assert acknowledged <= set(database.admin.run("select id from transfers").column)
+    assert pgfan.helper_statements() > 0
+    assert acknowledged - set(database.admin.run("select id from transfers").column) == set()
     assert database.admin.value(UNBALANCED) == "0"
     wait_until(lambda: pgfan.descriptors() <= descriptors, "descriptors to be closed")
     if watch == "memory":

@@ -1,8 +1,11 @@
 """Who gets a backend when there are too few."""
 
+import contextlib
+
 import pytest
 
 from harness import wire
+from harness.client import Closed
 from harness.gate import Gate, gated
 from harness.system import stays, wait_until
 from harness.wire import ServerError
@@ -63,6 +66,20 @@ def test_a_wait_ends_with_a_clear_error(start_pgfan, mode, db):
     pgfan.await_metric("pgfan_pool_timeouts_total", 1)
     holder.close()
     assert pgfan.connect().value("select is_called from runs") == "f"
+
+
+@pytest.mark.parametrize("form", ["many_syncs", "many_queries"])
+def test_writes_behind_a_refused_begin_do_not_commit_on_their_own(start_pool, db, form):
+    db.setup("create table t (n int)")
+    pgfan = start_pool(max_connections=1, wait_timeout="500ms")
+    holder, client = pgfan.connect(), pgfan.connect()
+    holder.run("begin")
+    client.start(form, ["begin", "insert into t values (1)", "rollback"])
+    client.until("E")
+    holder.run("commit")
+    with contextlib.suppress(Closed):
+        client.until_ready(3)
+    assert db.admin.rows("table t") == []
 
 
 def test_a_client_that_left_while_it_waited_keeps_no_backend(start_pool):
