@@ -47,6 +47,8 @@ class Generator:
         # A session keeps to a few families, so that their statements meet each other.
         self.barriers = {name: templates for name, templates in barriers.items()
                          if name == "set" or rng.random() < 0.25}
+        # Whether a named statement notices that a name is now shadowed is the server's choice.
+        self.gives_names = not self.barriers.keys() & {"shadow", "temp"}
         self.trouble = rng.choice([0, 0.02, 0.08])
         # With a short nap, home and the helpers race for the reads behind it.
         self.nap = rng.choice([2, 4, 9])
@@ -148,7 +150,7 @@ class Generator:
             sql, count = re.subn("@", lambda _: f"${next(numbers)}", template)
         name = ""
         messages = []
-        if may_name and self._chance(0.15, "named"):
+        if may_name and self.gives_names and self._chance(0.2, "named"):
             name = self.rng.choice(NAMES)
             if name in self.prepared and self._chance(0.95):
                 messages.append(wire.close_statement(name))
@@ -192,7 +194,8 @@ class Generator:
             "nothing": (),
             "rebind": (wire.bind(), wire.execute(), *[wire.COPY_DONE] * self.unnamed_may_copy),
             "bind_twice": (read, wire.bind(), wire.execute(), wire.bind(), wire.execute()),
-            "execute_again": (wire.execute(),),
+            # Never on its own: executing the portal of a failed Query can crash PostgreSQL 15.
+            "execute_again": (read, wire.bind(), wire.execute(), wire.execute()),
             "old_portal": (wire.execute("q", 1),),
             "describe_unnamed": (wire.describe_statement(),),
             "describe_portal": (wire.describe_portal(),),

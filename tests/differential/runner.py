@@ -108,7 +108,10 @@ class Runner(contextlib.ExitStack):
                 for rival in rivals:
                     rival.move(rng)
                 for step in batch.steps():
-                    wanted = _ask(direct, expected, step)
+                    try:
+                        wanted = _ask(direct, expected, step)
+                    except Closed:
+                        raise AssertionError(f"PostgreSQL hung up on {batch}") from None
                     data = b"".join(step.messages)
                     proxied.send_split(data, [int(cut * len(data)) for cut in batch.cuts])
                     for message in wanted:

@@ -143,8 +143,8 @@ BARRIERS = {
              "select current_setting('lock_timeout'), current_setting('statement_timeout')"],
     "pid": ["select 'pid:' || pg_backend_pid()"],
     "locks": ["select distinct relation::regclass::text, mode from pg_locks where pid = "
-              "pg_backend_pid() and relation in ('public.items'::regclass, "
-              "'public.documents'::regclass) order by 1, 2"],
+              "pg_backend_pid() and mode <> 'SIReadLock' and relation in "
+              "('public.items'::regclass, 'public.documents'::regclass) order by 1, 2"],
     "savepoint": ["savepoint a", "savepoint a", "rollback to a", "release a"],
     "set_transaction": ["set transaction isolation level repeatable read",
                         "set transaction read only", "set constraints all immediate"],
@@ -153,13 +153,15 @@ BARRIERS = {
         "alter table scratch alter column value type float8",
         "drop table if exists scratch",
         "create table if not exists scratch as select 'again' as id",
-        "create table other.owners as select 1 as id, 'shadow' as name",
-        "create function other.doubled(int) returns int language sql "
-        "as 'select public.log_note(''overload'')'",
         "create or replace function shifty() returns text language sql stable "
         "as 'select set_config(''app.tenant'', ''{t}'', false)'",
         "create policy everyone on documents using (id > 7)",
         "truncate journal",
+    ],
+    "shadow": [
+        "create table other.owners as select 1 as id, 'shadow' as name",
+        "create function other.doubled(int) returns int language sql "
+        "as 'select public.log_note(''overload'')'",
     ],
     "utility": ["lock table items in share mode", "vacuum journal", "discard plans",
                 "do $$ begin perform log_note('do'); commit; end $$",
