@@ -18,6 +18,8 @@ struct Residue {
   uint64_t last_client = 0;
   // That client may have changed settings in ways that `settings` does not show.
   bool stained = false;
+  // How many surprises the proxy had counted when `settings` was last known to be complete.
+  uint32_t surprises = 0;
   // The loan that last gave it something for currval to return; zero if none has.
   uint64_t sequence_loan = 0;
 };

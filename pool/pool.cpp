@@ -325,9 +325,12 @@ void Pool::dispatch() {
   }
 }
 
-void Pool::turn_slow(Claim& claim) {
+void Pool::set_slow(Claim& claim, bool slow) {
   const std::scoped_lock lock(mutex_);
-  if (!std::exchange(claim.slow, true)) ++slow_loans_;
+  count(claim, -1);
+  claim.slow = slow;
+  count(claim, 1);
+  dispatch();
 }
 
 void Pool::end_loan(Claim claim) {

@@ -61,7 +61,7 @@ class Pool {
   // False if the ticket is for a helper and none can be spared.
   bool request(const std::shared_ptr<Ticket>& ticket);
   void withdraw(Ticket& ticket);
-  void turn_slow(Claim& claim);
+  void set_slow(Claim& claim, bool slow);
   void end_loan(Claim claim);
   // False if the connection should be closed instead.
   bool put_idle(Connection& connection, Claim claim);

@@ -20,8 +20,8 @@ class Episode {
   virtual bool advance() = 0;
   // False if no statement was running; the episode then ends, and the next one is to be refused.
   virtual bool cancel() = 0;
-  // The client will send no more. True if all that it has sent can be abandoned without loss.
-  virtual bool on_end_of_input() { return false; }
+  // The client has gone. True if what home runs can be cancelled without loss.
+  virtual bool abandon() { return false; }
 };
 
 }  // namespace pgfan::fanout

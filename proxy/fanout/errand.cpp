@@ -17,7 +17,7 @@ Errand::Errand(relay::Context& context, relay::Relay& relay, const relay::Reques
     stage_ = Stage::declined;
     return;
   }
-  relay::wipe_settings(backend);
+  relay::wipe_settings(backend, context.database.shapes);
   relay::discard_foreign_plans(backend, reading.changed.fingerprint());
   if (std::exchange(backend.residue.sequence_loan, 0) != 0) {
     conversation.query("discard sequences", Route::hidden);
@@ -132,7 +132,7 @@ bool Errand::deliver() {
       relay_.conversation().lose(protocol::Error::fatal("58030", "pgfan lost a spooled result"));
       return false;
     }
-    relay_.outbox.append(bytes, output_.size() == 0 && !mid_message_);
+    relay_.outbox.from_helper(bytes, output_.size() == 0 && !mid_message_);
   }
   // Only the head can be paused: nothing of this client waits for its locks.
   if (backend_ != nullptr) backend_->paused = relay_.outbox.full();

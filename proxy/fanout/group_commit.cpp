@@ -31,11 +31,20 @@ GroupCommit::GroupCommit(relay::Context& context, relay::Relay& relay, Planner& 
       relay_(relay),
       planner_(planner),
       began_(context.host.now()),
-      held_since_(began_) {
-  pool::Conversation& home = relay.conversation();
+      held_since_(began_) {}
+
+// Without a helper, a write that waits for a lock would hold back the replies before it, for which
+// the holder of the lock may be waiting. False if the writes must be relayed instead.
+bool GroupCommit::open() {
+  helper_ = context_.host.borrow_helper(1);
+  if (helper_ == nullptr && context_.host.helpers_coming() && !stopped_) return true;
+  if (helper_ == nullptr || helper_->server != relay_.home()->server || stopped_) return false;
+  stage_ = Stage::opening;
+  pool::Conversation& home = relay_.conversation();
   home.run({std::string(kOpen)}, Route::hidden,
            [this](const Answer& answer) { setting_ = answer.value(); });
   home.sync(Route::hidden);
+  return true;
 }
 
 GroupCommit::~GroupCommit() {
@@ -74,22 +83,15 @@ void GroupCommit::close() {
 }
 
 void GroupCommit::commit_on_helper() {
-  if (helper_ != nullptr) {
-    if (!helper_->conversation.drained() && !helper_->conversation.lost()) return;
-    context_.host.give_back(*std::exchange(helper_, nullptr), pool::Return::as_is);
-  }
   const Time now = context_.host.now();
   if (held_.size() == durable_) held_since_ = now;
-  if (held_.size() == durable_ || stage_ != Stage::writing) return;
-  if (now >= held_since_ + kLongestHold) {
-    helper_ = context_.host.borrow_helper(1);
-    if (helper_ != nullptr || !context_.host.helpers_coming()) held_since_ = now;
-  }
-  if (held_since_ + kLongestHold > now) context_.host.wake_at(held_since_ + kLongestHold);
-  if (helper_ == nullptr || helper_->server != relay_.home()->server) return;
+  if (held_.size() == durable_ || stage_ != Stage::writing || !helper_->conversation.drained())
+    return;
+  if (now < held_since_ + kLongestHold) return context_.host.wake_at(held_since_ + kLongestHold);
+  held_since_ = now;
 
   auto committed = std::make_shared<bool>(false);
-  relay::wipe_settings(*helper_);
+  relay::wipe_settings(*helper_, context_.database.shapes);
   helper_->conversation.run({std::string(kCommit), {setting_, "t"}}, Route::hidden,
                             [committed](const Answer& answer) { *committed = answer.ok(); });
   helper_->conversation.sync(
@@ -118,6 +120,11 @@ void GroupCommit::give_up() {
 
 bool GroupCommit::advance() {
   pool::Conversation& home = relay_.conversation();
+  if (stage_ == Stage::staffing && !open()) {
+    planner_.relay_until({relay_.inbox.end()}, metrics::HomeReason::no_helper);
+    return true;
+  }
+  if (stage_ == Stage::staffing) return false;
   if (stage_ == Stage::opening) {
     if (!home.drained()) return false;
     if (setting_.empty()) {
@@ -125,6 +132,7 @@ bool GroupCommit::advance() {
       return true;
     }
     relay_.outbox.divert(&arriving_);
+    began_ = context_.host.now();
     stage_ = Stage::writing;
   }
   if (!held_.append(arriving_.view())) give_up();

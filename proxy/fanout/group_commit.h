@@ -24,8 +24,9 @@ class GroupCommit final : public Episode {
   bool cancel() override;
 
  private:
-  enum class Stage : uint8_t { opening, writing, closing, releasing };
+  enum class Stage : uint8_t { staffing, opening, writing, closing, releasing };
 
+  bool open();
   bool write_more();
   void close();
   void commit_on_helper();
@@ -35,7 +36,7 @@ class GroupCommit final : public Episode {
   relay::Context& context_;
   relay::Relay& relay_;
   Planner& planner_;
-  Stage stage_ = Stage::opening;
+  Stage stage_ = Stage::staffing;
   // The client's synchronous_commit. Empty if it was left alone.
   std::string setting_;
   protocol::Buffer arriving_;
@@ -45,7 +46,7 @@ class GroupCommit final : public Episode {
   size_t released_ = 0;
   relay::Position unfinished_;
   pool::Backend* helper_ = nullptr;
-  const Time began_;
+  Time began_;
   Time held_since_;
   // Doubles each time home has kept up, so that slow writes are not grouped for long.
   int window_ = 16;

@@ -33,7 +33,7 @@ Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Rea
 
   pool::Conversation& conversation = backend.conversation;
   conversation.set_listener(this);
-  relay::wipe_settings(backend);
+  relay::wipe_settings(backend, context.database.shapes);
   relay::discard_foreign_plans(backend, reading.changed.fingerprint());
   utility("begin isolation level read committed read only");
   conversation.run(settings_, Route::quiet, [this](const Answer& answer) {
@@ -94,7 +94,7 @@ void Helper::begin(const Start& start) {
   backend_.conversation.run(settings_, Route::quiet);
 }
 
-void Helper::run(Slot& slot, Start start) {
+void Helper::run(Slot& slot, const Start& start) {
   slot_ = &slot;
   outbox_ = nullptr;
   state_ = State::busy;
@@ -160,7 +160,7 @@ void Helper::on_reply(const pool::Owed& owed, const protocol::Piece& piece) {
     // The portal outlives the request, and only home could be asked for its remaining rows.
     fail({});
   } else if (owed.request == 'E' && piece.type != 'S' && state_ == State::busy) {
-    if (outbox_ != nullptr) return outbox_->append(piece.bytes, piece.last);
+    if (outbox_ != nullptr) return outbox_->from_helper(piece.bytes, piece.last);
     slot_->output.append(piece.bytes);
     slot_->output_mid_message = !piece.last;
   }

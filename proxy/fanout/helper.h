@@ -36,7 +36,7 @@ class Helper final : private pool::Conversation::Listener {
   // Gives the backend back, stopping whatever it runs.
   ~Helper();
 
-  void run(Slot& slot, Start start);
+  void run(Slot& slot, const Start& start);
   // From here on the slot's replies go straight to the client.
   void stream_to(relay::Outbox& outbox) { outbox_ = &outbox; }
   void cancel();

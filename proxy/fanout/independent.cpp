@@ -39,9 +39,14 @@ void IndependentRun::take_arrivals() {
     const std::optional<relay::Request> request = reader.next();
     if (!request || !may_be_independent(*request->statement, nullptr)) return;
     const relay::ShapePtr& shape = request->statement->shape;
-    if (!context_.database.shapes.verdict(*shape) && std::exchange(inquired_, shape) != shape) {
-      planner_.inquire({shape});
+    // No helper checks a write's verdict, so it must be fresh.
+    const relay::Shapes& shapes = context_.database.shapes;
+    if (!shapes.verdict(*shape) || !shapes.fresh(*shape, context_.host.now())) {
+      if (!planner_.inquiring() && std::exchange(inquired_, shape) != shape)
+        planner_.inquire({shape});
+      return;
     }
+    inquired_.reset();
     if (!planner_.may_split(*request)) return;
     admit(*request);
   }
@@ -64,6 +69,11 @@ bool IndependentRun::answer_head() {
     context_.metrics.statements.Increment();
     statement.shape->observe(finished - head.started);
   } else {
+    if (head.place == Job::Place::cancelled) {
+      relay_.refuse(relay::cancelled());
+      head.place = Job::Place::home;
+      head.started = finished;
+    }
     if (head.place != Job::Place::home) {
       const auto running =
           std::ranges::count_if(jobs_, [this](auto& job) { return is_running(job); });
@@ -149,8 +159,15 @@ bool IndependentRun::cancel() {
     return false;
   }
   Job& head = jobs_.front();
-  if (head.errand) head.errand->cancel();
-  if (head.place == Job::Place::home) context_.host.cancel(*relay_.home());
+  if (head.place == Job::Place::home) {
+    context_.host.cancel(*relay_.home());
+  } else if (head.errand && head.errand->stage() != Stage::preparing) {
+    head.errand->cancel();
+  } else {
+    head.errand.reset();
+    head.place = Job::Place::cancelled;
+    head.lane = 0;
+  }
   return true;
 }
 

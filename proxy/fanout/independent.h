@@ -22,7 +22,7 @@ class IndependentRun final : public Episode {
 
  private:
   struct Job {
-    enum class Place : uint8_t { open, helper, home_only, home };
+    enum class Place : uint8_t { open, helper, home_only, cancelled, home };
 
     relay::Request request;
     std::string name;

@@ -404,7 +404,8 @@ std::optional<Plan> Planner::plan_writes(const Request& first, const relay::Requ
 
 bool Planner::may_split(const Request& request) const {
   const relay::VerdictPtr known = verdict(*request.statement);
-  return known && ends_alone(request) && is_reproducible(request) &&
+  return known && context_.database.shapes.undisturbed(*request.statement->shape) &&
+         ends_alone(request) && is_reproducible(request) &&
          may_be_independent(*request.statement, known.get());
 }
 

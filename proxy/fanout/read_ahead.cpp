@@ -55,7 +55,7 @@ bool Guess::matches(const relay::Request& request) const {
 }
 
 void ReadAhead::on_answered() {
-  if (!answered_at_) answered_at_ = context_.host.now();
+  if (!answered_at_ && observed_ != relay_.inbox.position()) answered_at_ = context_.host.now();
 }
 
 Predictor::Sources ReadAhead::sources(Trail::const_iterator trigger) const {

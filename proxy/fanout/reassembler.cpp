@@ -86,7 +86,7 @@ void Reassembler::execute(Slot& head) {
 bool Reassembler::begin_streaming(Slot& head) {
   if (relay_.outbox.full() || (head.output.empty() && head.stage < Stage::finished)) return false;
   relay_.pass_over(head.request);
-  relay_.outbox.append(head.output.view(), !head.output_mid_message);
+  relay_.outbox.from_helper(head.output.view(), !head.output_mid_message);
   head.output.clear();
   if (head.stage == Stage::running) head.helper->stream_to(relay_.outbox);
   slots_.turn = Turn::streaming;

@@ -164,7 +164,7 @@ void Scheduler::recover() {
 void Scheduler::recover_from(Helper& helper) {
   std::deque<Slot>& queue = slots_.queue;
   if (const relay::StatementPtr& stale = helper.stale()) {
-    relay::Shapes::forget(*stale->shape);
+    context_.database.shapes.forget(*stale->shape);
     // If home has run it, it has now done something unknown.
     relay_.footprint.add(*stale);
   }
@@ -187,20 +187,23 @@ void Scheduler::recover_from(Helper& helper) {
   }
 }
 
-bool Scheduler::start_next() {
+void Scheduler::start_next() {
   std::deque<Slot>& queue = slots_.queue;
   const size_t index = first_waiting();
-  if (index == 0 || index == queue.size() || queue[index - 1].stage == Stage::binding) return false;
+  if (index == 0 || index == queue.size() || queue[index - 1].stage == Stage::binding) return;
   const auto running = std::count_if(queue.begin(), queue.begin() + static_cast<int>(index),
                                      [](const Slot& slot) { return slot.stage == Stage::running; });
-  if (running >= cap_ || buffered() >= context_.fanout->buffer_per_client) return false;
+  if (running >= cap_ || buffered() >= context_.fanout->buffer_per_client) return;
+
+  const auto busy = std::ranges::count(helpers_, State::busy, &Helper::state);
+  if (busy >= context_.host.helper_share()) return;
 
   Slot& slot = queue[index];
   Placement placement = place(slot);
   if (const auto* reason = std::get_if<HomeReason>(&placement)) {
     // A new wave would ask home again, in the slot's own transaction and for all that it reads.
     if (*reason == HomeReason::unplanned || !slot.span->is_first || slot.guess) cut(index);
-    return false;
+    return;
   }
   auto& start = std::get<Helper::Start>(placement);
   start.guards = guards_for(slot, false);
@@ -223,10 +226,9 @@ bool Scheduler::start_next() {
       slot.writes_before = context_.database.writes.mark(slot.verdict->tables_read);
       context_.metrics.guesses_started.Increment();
     }
-    helper.run(slot, std::move(start));
-    return true;
+    helper.run(slot, start);
+    return;
   }
-  return false;
 }
 
 bool Scheduler::hire(int wanted) {
@@ -324,8 +326,7 @@ void Scheduler::watch_head() {
 void Scheduler::advance() {
   if (!reading_) return;
   watch_head();
-  while (start_next()) {
-  }
+  start_next();
   staff();
   throttle();
 }

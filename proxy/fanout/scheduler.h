@@ -70,7 +70,7 @@ class Scheduler {
   std::vector<Guard> guards_for(const Slot& slot, bool all) const;
   void recover_from(Helper& helper);
   void dismiss(Helper& helper);
-  bool start_next();
+  void start_next();
   bool hire(int wanted);
   void staff();
   void throttle();

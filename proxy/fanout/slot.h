@@ -65,9 +65,9 @@ struct Slot {
 
   // Home's transaction goes on after it, so home must get its locks before the helper lets go.
   [[nodiscard]] bool needs_locks() const { return !(span->is_whole() && request.syncs); }
-  // Whether its answer can be used shows only at its end.
+  // Whether its answer can be used shows only at its end: it may yet meet a lock, or be suspended.
   [[nodiscard]] bool is_held() const {
-    return guess || ((request.row_limit > 0 || verdict->locks_late) && needs_locks());
+    return guess || verdict->locks_late || (request.row_limit > 0 && needs_locks());
   }
 };
 

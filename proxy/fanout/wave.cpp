@@ -246,15 +246,17 @@ bool Wave::cancel() {
   return running;
 }
 
-bool Wave::on_end_of_input() {
-  if (slots_.queue.empty()) return false;
-  uint64_t end = relay_.inbox.position().offset;
-  for (const Slot& slot : slots_.queue) {
-    if (slot.claimed) end = slot.request.end.piece == 0 ? slot.request.end.offset : end;
+bool Wave::abandon() {
+  while (!slots_.queue.empty() && !slots_.queue.back().claimed) {
+    scheduler_.cut(slots_.queue.size() - 1, DropReason::gap);
   }
-  const std::optional<relay::Message> next = relay_.inbox.at(end);
-  // Only a transaction that the wave's Syncs would commit may hold anything to lose.
-  if (syncs_ != Syncs::end_wave && (!next || next->type == 'X')) return true;
+  if (slots_.queue.empty()) return false;
+  // All is reads up to the next Sync, where a direct connection would stop; or else up to the end.
+  const bool reaches_sync =
+      std::ranges::any_of(slots_.queue, [](const Slot& slot) { return slot.request.syncs; });
+  const relay::Position end = slots_.queue.back().request.end;
+  const std::optional<relay::Message> next = relay_.inbox.at(end.offset);
+  if (syncs_ != Syncs::end_wave && (reaches_sync || !next || next->type == 'X')) return true;
   planner_.relay_until({relay_.inbox.end()}, HomeReason::redone);
   scheduler_.redo(0, HomeReason::redone);
   return false;

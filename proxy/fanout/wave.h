@@ -18,7 +18,7 @@ class Wave final : public Episode {
 
   bool advance() override;
   bool cancel() override;
-  bool on_end_of_input() override;
+  bool abandon() override;
 
  private:
   // What a Sync does to the transaction that the wave begins in.

@@ -47,8 +47,8 @@ class Host {
   virtual void stop_waiting() = 0;
   // Other clients are waiting for a home.
   virtual bool homes_wanted() = 0;
-  // Counts the home against the pool's share for slow statements.
-  virtual void turn_slow() = 0;
+  // Whether the home counts against the pool's share for slow statements.
+  virtual void set_slow(bool slow) = 0;
 
   // A helper if one is free. Otherwise sees to it that `wanted` are on their way, if it can.
   virtual pool::Backend* borrow_helper(int wanted) = 0;

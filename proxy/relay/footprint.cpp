@@ -11,6 +11,9 @@ void Footprint::add(const Statement& statement) {
   const Shape* shape = statement.shape.get();
   const Nature nature = shape != nullptr ? shapes.nature(*shape) : Nature::unknown;
   const bool fresh = nature != Nature::unknown && shapes.fresh(*shape, context_.host.now());
+  if (fresh && context_.pools_transactions() && Shapes::runs_user_code(*shape)) {
+    add_unsure(statement.shape);
+  }
   if (fresh && nature == Nature::read) return;
 
   const bool needs_verdict = nature == Nature::other || context_.logs_writes;
@@ -75,7 +78,7 @@ Footprint::Marks Footprint::take_marks() {
     const VerdictPtr verdict = context_.database.shapes.verdict(*shape);
     add_effects(verdict.get());
     if (!verdict) continue;
-    if (verdict->kind != sql::Kind::read) state_.disturb();
+    if (context_.database.shapes.nature(*shape) == Nature::other) state_.disturb();
     marks_.began_with_sequence_read |=
         shape == first_unsure_ && verdict->effects.reads_sequence_state;
   }

@@ -15,6 +15,7 @@ struct Inquiry::Work {
 
   Shapes& shapes;
   const Time began;
+  const uint32_t edition = shapes.edition();
   Step step = Step::analyse;
   std::vector<std::pair<ShapePtr, VerdictPtr>> stamped;
   std::vector<ShapePtr> unknown;
@@ -26,8 +27,8 @@ struct Inquiry::Work {
   void record() {
     for (size_t index = 0; index < verdicts.size(); ++index) {
       const Time at = verdicts[index].stamp.empty() ? Time::max() : began;
-      shapes.record(*unknown[index],
-                    std::make_shared<const sql::Verdict>(std::move(verdicts[index])), at);
+      Shapes::record(*unknown[index],
+                     std::make_shared<const sql::Verdict>(std::move(verdicts[index])), at, edition);
     }
   }
 
@@ -38,7 +39,7 @@ struct Inquiry::Work {
     verdict->reason = metrics::HomeReason::unplanned;
     verdict->explanation = "the catalog could not be read";
     verdict->effects.opaque = true;
-    for (const ShapePtr& shape : unknown) shapes.record(*shape, verdict, began);
+    for (const ShapePtr& shape : unknown) Shapes::record(*shape, verdict, began, edition);
   }
 };
 
@@ -50,7 +51,7 @@ Inquiry::Inquiry(Context& context, const std::vector<ShapePtr>& shapes, pool::Ba
   for (const ShapePtr& shape : shapes) {
     VerdictPtr verdict = work_->shapes.verdict(*shape);
     // Another client may have asked in the meantime.
-    if (verdict && work_->shapes.fresh(*shape, work_->began)) continue;
+    if (verdict && work_->shapes.fresh(*shape, work_->began) && !verdict->runs_user_code) continue;
     if (verdict && !verdict->stamp.empty()) {
       work_->stamped.emplace_back(shape, std::move(verdict));
       work_->step = Step::check;
@@ -81,7 +82,7 @@ bool Inquiry::advance() {
 bool Inquiry::find_backend() {
   if (backend_ != nullptr) return true;
   backend_ = context_.host.borrow_helper(1);
-  if (backend_ != nullptr) wipe_settings(*backend_);
+  if (backend_ != nullptr) wipe_settings(*backend_, work_->shapes);
   return backend_ != nullptr;
 }
 
@@ -93,7 +94,7 @@ void Inquiry::check_stamps() {
                                  if (answer.value() == "t") {
                                    return Shapes::confirm(*checked, work->began);
                                  }
-                                 Shapes::forget(*checked);
+                                 work->shapes.forget(*checked);
                                  work->unknown.push_back(checked);
                                });
   }

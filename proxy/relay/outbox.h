@@ -13,13 +13,22 @@ class Outbox {
 
   explicit Outbox(protocol::Buffer& client) : client_(client), target_(&client) {}
 
-  // For whole messages.
-  [[nodiscard]] protocol::Buffer& buffer() { return *target_; }
-  void append(std::string_view bytes, bool ends_message) {
-    target_->append(bytes);
-    mid_message_ = !ends_message;
+  // For home's replies and pgfan's own. While a helper's message is half sent they are set aside,
+  // because an idle home can speak at any time.
+  [[nodiscard]] protocol::Buffer& buffer() { return open_ == Open::helper ? aside_ : *target_; }
+  void from_home(std::string_view bytes, bool ends_message) {
+    buffer().append(bytes);
+    if (open_ != Open::helper) open_ = ends_message ? Open::none : Open::home;
   }
-  [[nodiscard]] bool mid_message() const { return mid_message_; }
+  void from_helper(std::string_view bytes, bool ends_message) {
+    target_->append(bytes);
+    open_ = ends_message ? Open::none : Open::helper;
+    if (!ends_message) return;
+    target_->append(aside_.view());
+    aside_.clear();
+  }
+  [[nodiscard]] bool mid_message() const { return open_ != Open::none; }
+  [[nodiscard]] bool holds_back_home() const { return full() || aside_.size() >= kHighWater; }
   [[nodiscard]] bool full() const { return client_.size() >= kHighWater; }
 
   // Sends what follows to `hold` instead, or with null to the client again.
@@ -28,9 +37,13 @@ class Outbox {
   void release(std::string_view bytes) { client_.append(bytes); }
 
  private:
+  // Whose message is half sent.
+  enum class Open : uint8_t { none, home, helper };
+
   protocol::Buffer& client_;
   protocol::Buffer* target_;
-  bool mid_message_ = false;
+  protocol::Buffer aside_;
+  Open open_ = Open::none;
 };
 
 }  // namespace pgfan::relay

@@ -1,5 +1,6 @@
 #include "proxy/relay/prepared.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <openssl/sha.h>
 
@@ -43,6 +44,27 @@ protocol::Error changed_result_type() {
   return protocol::Error::statement("0A000", "cached plan must not change result type")
       .set('F', "plancache.c")
       .set('R', "RevalidateCachedQuery");
+}
+
+// The server read the text as the session's settings were then.
+void parse_again(pool::Conversation& home, std::string_view name, const Statement& statement,
+                 pool::Then then) {
+  protocol::Parameters then_in_force = {
+      {"standard_conforming_strings", statement.dialect.standard_strings ? "on" : "off"}};
+  if (statement.dialect.utf8) then_in_force["client_encoding"] = "UTF8";
+  std::erase_if(then_in_force, [&](const auto& setting) {
+    const auto now = home.reported().find(setting.first);
+    return now == home.reported().end() || now->second == setting.second ||
+           std::ranges::all_of(statement.text,
+                               [](char byte) { return absl::ascii_isascii(byte) && byte != '\\'; });
+  });
+  const std::string set = "select pg_catalog.set_config($1, $2, true)";
+  for (const auto& [setting, value] : then_in_force)
+    home.run({set, {setting, value}}, Route::quiet);
+  home.parse({name, statement.text, statement.types}, Route::quiet, std::move(then));
+  for (const auto& [setting, value] : then_in_force) {
+    home.run({set, {setting, home.reported().at(setting)}}, Route::quiet);
+  }
 }
 
 void tidy(pool::Backend& home) {
@@ -178,10 +200,10 @@ bool PreparedStatements::close(pool::Backend& home, const Message& message, std:
     begin_change(conversation);
     then = [this, name = std::string(name), statement = find(name)](const Answer& answer) {
       --changes_;
-      std::erase_if(closed_, [&name](const auto& closed) { return closed.first == name; });
+      if (statement) closed_.erase(statement->serial);
       if (!answer.ok()) put(name, statement);
     };
-    if (find(name)) closed_.emplace_back(name, find(name)->serial);
+    if (find(name)) closed_.emplace(find(name)->serial, name);
     remove(name);
   }
   // Closing a name that the server does not know is no error, so it goes as it is.
@@ -231,8 +253,8 @@ bool PreparedStatements::locate_unnamed(pool::Backend& home, bool doomed) {
     conversation.parse({"", "", unnamed_->types}, Route::quiet);
     return true;
   }
-  conversation.parse({"", unnamed_->text, unnamed_->types}, Route::quiet,
-                     [this](const Answer& answer) { home_has_unnamed_ = answer.ok(); });
+  parse_again(conversation, "", *unnamed_,
+              [this](const Answer& answer) { home_has_unnamed_ = answer.ok(); });
   if (!unnamed_->result_type) return true;
   verify(home, "", unnamed_);
   return false;
@@ -241,10 +263,9 @@ bool PreparedStatements::locate_unnamed(pool::Backend& home, bool doomed) {
 void PreparedStatements::install(pool::Backend& home, const StatementPtr& statement) {
   tidy(home);
   const std::string& name = home.statements.add(*statement->key, context_.host.now());
-  home.conversation.parse({name, statement->text, statement->types}, Route::quiet,
-                          [&home, statement](const Answer& answer) {
-                            if (!answer.ok()) home.statements.forget(*statement->key);
-                          });
+  parse_again(home.conversation, name, *statement, [&home, statement](const Answer& answer) {
+    if (!answer.ok()) home.statements.forget(*statement->key);
+  });
   verify(home, name, statement);
 }
 
@@ -288,7 +309,7 @@ void PreparedStatements::alias(pool::Backend& home, const std::string& name,
                      route);
   // Or an error would make the server skip a Query behind it.
   if (synced && statement != nullptr) conversation.sync(Route::hidden);
-  if (std::ranges::count(aliases_, name) == 0) aliases_.push_back(name);
+  aliases_.insert(name);
 }
 
 bool PreparedStatements::may_expose(pool::Conversation& home, const Statement& statement) const {
@@ -320,7 +341,7 @@ void PreparedStatements::expose(pool::Backend& home, const Statement& statement)
     alias(home, statement.prepared_name, lead == Lead::execute ? subject.get() : nullptr);
   }
   if (lead != Lead::execute) {
-    sql_commands_.insert(sql_commands_.begin(), {lead, statement.prepared_name});
+    sql_commands_.push_back({lead, statement.prepared_name});
   }
   sql_bound_ = true;
 }
@@ -338,20 +359,20 @@ void PreparedStatements::on_command_complete(std::string_view tag) {
     absl::erase_if(named_, [](const auto& entry) { return !entry.second || !entry.second->key; });
     return;
   }
-  const SqlCommand command = std::move(sql_commands_.back());
-  sql_commands_.pop_back();
-  std::erase(aliases_, command.name);
+  const SqlCommand command = std::move(sql_commands_.front());
+  sql_commands_.pop_front();
+  aliases_.erase(command.name);
   command.lead == sql::Lead::prepare ? put(command.name, nullptr) : remove(command.name);
 }
 
 void PreparedStatements::on_drained() {
   verifying_ = false;
-  if (std::exchange(sql_pending_, false)) sql_commands_ = {};
+  if (std::exchange(sql_pending_, false)) sql_commands_.clear();
 }
 
 bool PreparedStatements::conceal(pool::Backend& home) {
-  const std::vector<std::string> names = std::exchange(aliases_, {});
-  for (const std::string& name : names) {
+  if (aliases_.empty()) return false;
+  for (const std::string& name : std::exchange(aliases_, {})) {
     // The name may since have been closed, and taken by a statement that lives under it.
     if (contains(name) && !(find(name) && find(name)->key)) continue;
     home.conversation.close({Target::kStatement, name}, Route::hidden);
@@ -368,9 +389,7 @@ void PreparedStatements::translate(uint32_t serial, protocol::Error& error) cons
   for (const auto& [name, statement] : named_) {
     if (statement && statement->serial == serial) own_name = name;
   }
-  for (const auto& [name, closed_serial] : closed_) {
-    if (closed_serial == serial) own_name = name;
-  }
+  if (closed_.contains(serial)) own_name = closed_.at(serial);
   if (!own_name.empty()) error.set('M', message.replace(begin, end - begin, own_name));
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
+#include <list>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -84,8 +87,8 @@ class PreparedStatements {
   Outbox& outbox_;
   // A null entry is a name known to be taken.
   absl::flat_hash_map<std::string, StatementPtr> named_;
-  // Name and serial of those whose Close is unanswered, because an earlier Bind may still fail.
-  std::vector<std::pair<std::string, uint32_t>> closed_;
+  // Names by serial of those whose Close is unanswered, because an earlier Bind may still fail.
+  std::map<uint32_t, std::string> closed_;
   size_t bytes_ = 0;
   uint64_t keys_ = 0;
   uint64_t change_segment_ = 0;
@@ -100,9 +103,8 @@ class PreparedStatements {
   bool verifying_ = false;
   bool sql_bound_ = false;
   bool sql_pending_ = false;
-  // Last first.
-  std::vector<SqlCommand> sql_commands_;
-  std::vector<std::string> aliases_;
+  std::list<SqlCommand> sql_commands_;
+  absl::flat_hash_set<std::string> aliases_;
 };
 
 // Fails home's transaction as an error of the client's own would. With an error, the client gets it

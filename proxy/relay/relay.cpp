@@ -1,5 +1,6 @@
 #include "proxy/relay/relay.h"
 
+#include <algorithm>
 #include <span>
 
 #include "pool/ticket.h"
@@ -34,6 +35,11 @@ void Relay::attach(pool::Backend& home) {
   home.conversation.set_listener(this);
   home.conversation.keep_own_statements(context_.pools_transactions());
   prepared.on_new_home();
+  if (transaction_.block == Transaction::Block::failed) {
+    home.conversation.query("begin", Route::hidden);
+    fail_home(home.conversation, outbox, std::nullopt);
+    home.conversation.sync(Route::hidden);
+  }
   context_.database.round_trip.store(home.round_trip, std::memory_order_relaxed);
 }
 
@@ -56,7 +62,7 @@ void Relay::count(const Statement& statement) {
   footprint.add(statement);
   const ShapePtr& shape = statement.shape;
   stopwatch_.add(timing_ == Timing::here ? shape : nullptr, context_.host.now());
-  if (shape && shape->expected() >= pool::kSlowStatement) context_.host.turn_slow();
+  if (shape && shape->expected() >= pool::kSlowStatement) context_.host.set_slow(true);
 }
 
 bool Relay::forward(const Message& message, const pool::Then& on_bound) {
@@ -183,6 +189,8 @@ bool Relay::send_execute(const Message& message, pool::Then then) {
     conversation().execute({}, Route::quiet);
   }
   prepared.on_execute();
+  // A further Execute of a portal is work too.
+  if (!busy()) stopwatch_.add(nullptr, context_.host.now());
   conversation().send(message.bytes, {.request = 'E', .then = std::move(then)});
   return true;
 }
@@ -302,11 +310,34 @@ bool Relay::forward_rest() {
   return true;
 }
 
+// Refusing a BEGIN leaves a failed transaction, or the writes sent behind it would each commit.
+bool Relay::begins_block(const Message& message) {
+  const uint64_t offset = inbox.position().offset;
+  const auto begins = [](const StatementPtr& statement) {
+    return statement && statement->lead == sql::Lead::begin;
+  };
+  if (message.type == 'Q') {
+    return std::ranges::any_of(statements.read(message, offset)->pieces, begins,
+                               &Script::Piece::statement);
+  }
+  const auto parse = message.type == 'P' ? protocol::Parse::decode(message.body()) : std::nullopt;
+  const auto bind = message.type == 'B' ? protocol::Bind::decode(message.body()) : std::nullopt;
+  return (parse && begins(statements.read(*parse, offset))) ||
+         (bind && !bind->statement.empty() && begins(prepared.find(bind->statement)));
+}
+
+void Relay::answer_ready() {
+  protocol::encode_ready(outbox.buffer(),
+                         transaction_.block == Transaction::Block::failed ? 'E' : 'I');
+}
+
 void Relay::refuse(const protocol::Error& error) {
   const Message message = *inbox.front();
   const bool self_contained = message.type == 'Q' || message.type == 'F';
   if (message.type == 'Q') prepared.define("", nullptr);
   if (home_ != nullptr) {
+    if (conversation().idle() && begins_block(message))
+      conversation().query("begin", Route::hidden);
     fail_home(conversation(), outbox, error);
     if (!self_contained) return;
     conversation().sync(Route::shown);
@@ -314,7 +345,8 @@ void Relay::refuse(const protocol::Error& error) {
     error.encode(outbox.buffer());
     refusing_ = !self_contained;
     if (refusing_) return;
-    protocol::encode_ready(outbox.buffer(), 'I');
+    if (begins_block(message)) transaction_.block = Transaction::Block::failed;
+    answer_ready();
   }
   drop(message);
 }
@@ -324,7 +356,8 @@ bool Relay::discard_refused() {
   const std::optional<Message> message = inbox.front();
   if (!message || message->type == 'X' || message->type == Message::kGarbage) return false;
   refusing_ = message->type != 'S';
-  if (!refusing_) protocol::encode_ready(outbox.buffer(), 'I');
+  if (begins_block(*message)) transaction_.block = Transaction::Block::failed;
+  if (!refusing_) answer_ready();
   drop(*message);
   return true;
 }

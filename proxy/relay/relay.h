@@ -12,6 +12,10 @@
 
 namespace pgfan::relay {
 
+inline protocol::Error cancelled() {
+  return protocol::Error::statement("57014", "canceling statement due to user request");
+}
+
 // Home's transaction, as far as its replies have shown.
 struct Transaction {
   enum class Block : uint8_t {
@@ -71,6 +75,8 @@ class Relay final : private pool::Conversation::Listener {
   void refuse(const protocol::Error& error);
   // Throws away what a refusal without a home makes void. True while that goes on.
   bool discard_refused();
+  // Answers a Sync while there is no home.
+  void answer_ready();
 
   RequestReader requests(Position from) { return {inbox, statements, prepared, from}; }
   [[nodiscard]] const Transaction& transaction() const { return transaction_; }
@@ -111,6 +117,7 @@ class Relay final : private pool::Conversation::Listener {
   bool send_query(const Message& message, size_t first_piece);
   void count(const Statement& statement);
   void end_split_query();
+  bool begins_block(const Message& message);
 
   Context& context_;
   pool::Backend* home_ = nullptr;

@@ -30,7 +30,7 @@ void Relay::on_reply(const pool::Owed& owed, const Piece& piece) {
     default:
       break;
   }
-  outbox.append(piece.bytes, piece.last);
+  outbox.from_home(piece.bytes, piece.last);
 }
 
 bool Relay::is_hidden(const pool::Owed& owed, const Piece& piece) {
@@ -104,7 +104,7 @@ void Relay::on_parameter(const Piece& piece) {
 void Relay::on_error(const pool::Owed& owed, const Piece& piece) {
   if (piece.type == 'E') stopwatch_.spoil();
   const bool names_shared = piece.type == 'E' && owed.tag != 0;
-  if (owed.shift == 0 && !names_shared) return outbox.append(piece.bytes, true);
+  if (owed.shift == 0 && !names_shared) return outbox.from_home(piece.bytes, true);
   auto error = protocol::Error::decode(piece.body());
   int position = 0;
   if (absl::SimpleAtoi(std::string(error.get('P')), &position)) {

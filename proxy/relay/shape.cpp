@@ -55,11 +55,12 @@ VerdictPtr Shapes::verdict(const Shape& shape) const {
   return nature(shape) == Nature::unknown ? nullptr : shape.verdict_;
 }
 
-void Shapes::record(Shape& shape, VerdictPtr verdict, Time at) const {
+void Shapes::record(Shape& shape, VerdictPtr verdict, Time at, uint32_t edition) {
   const std::scoped_lock lock(shape.mutex_);
   shape.nature_ = nature_of(*verdict);
+  shape.runs_user_code_ = verdict->runs_user_code;
   shape.verdict_ = std::move(verdict);
-  shape.edition_ = edition_.load();
+  shape.edition_ = edition;
   shape.checked_at_ = at;
 }
 

@@ -43,6 +43,7 @@ class Shape {
  private:
   friend class Shapes;
   std::atomic<Nature> nature_ = Nature::unknown;
+  std::atomic<bool> runs_user_code_ = false;
   std::atomic<uint32_t> edition_ = 0;
   std::atomic<Time> checked_at_ = Time{};
   std::atomic<uint64_t> times_home_ = 0;
@@ -78,10 +79,21 @@ class Shapes {
     return undisturbed(shape) && shape.checked_at_.load() > now - kTrust;
   }
 
-  // `at` is a time before the catalog was read; Time::max() if the verdict rests on no row.
-  void record(Shape& shape, VerdictPtr verdict, Time at) const;
+  // Replacing a function is the one common change that gives a statement new effects. So before a
+  // backend changes hands, such a verdict is checked however fresh it is.
+  static bool runs_user_code(const Shape& shape) { return shape.runs_user_code_; }
+  // Counts the verdicts found to be out of date. Each may have let a change of settings go unseen.
+  [[nodiscard]] uint32_t surprises() const { return surprises_; }
+
+  [[nodiscard]] uint32_t edition() const { return edition_; }
+  // `edition` is as it was when the analysis began. `at` is a time before the catalog was read;
+  // Time::max() if the verdict rests on no row.
+  static void record(Shape& shape, VerdictPtr verdict, Time at, uint32_t edition);
   static void confirm(Shape& shape, Time at);
-  static void forget(Shape& shape) { shape.nature_ = Nature::unknown; }
+  void forget(Shape& shape) {
+    shape.nature_ = Nature::unknown;
+    ++surprises_;
+  }
   void forget_all() { ++edition_; }
   void note_ddl(Time at) { ddl_at_ = at; }
 
@@ -92,6 +104,7 @@ class Shapes {
   using Map = absl::flat_hash_map<std::string_view, ShapePtr>;
 
   std::atomic<uint32_t> edition_ = 0;
+  std::atomic<uint32_t> surprises_ = 0;
   std::atomic<Time> ddl_at_ = Time{};
   std::mutex mutex_;
   Map young_;

@@ -215,8 +215,15 @@ void SessionState::take_named(const protocol::Rows& rows, const std::string& rol
   }
 }
 
-void wipe_settings(pool::Backend& backend) {
+bool is_stained(const pool::Backend& backend, const Shapes& shapes, uint64_t client) {
+  const pool::Residue& residue = backend.residue;
+  const bool surprised = residue.last_client != 0 && residue.surprises != shapes.surprises();
+  return surprised || (residue.stained && residue.last_client != client);
+}
+
+void wipe_settings(pool::Backend& backend, const Shapes& shapes) {
   pool::Residue& residue = backend.residue;
+  residue.stained = is_stained(backend, shapes);
   if (residue.settings.empty() && !residue.stained) return;
   pool::Conversation& conversation = backend.conversation;
   conversation.query("reset statement_timeout; reset session authorization; reset role; reset all",

@@ -10,7 +10,7 @@
 
 #include "metrics/labels.h"
 #include "pool/backend.h"
-#include "proxy/sql/verdict.h"
+#include "proxy/relay/shape.h"
 
 namespace pgfan::relay {
 
@@ -117,7 +117,9 @@ class SessionState {
 };
 
 // Takes an earlier client's settings off a backend. If that fails, the backend is lost.
-void wipe_settings(pool::Backend& backend);
+void wipe_settings(pool::Backend& backend, const Shapes& shapes);
+// Whether a backend may have settings that its residue does not show, left by anyone but `client`.
+bool is_stained(const pool::Backend& backend, const Shapes& shapes, uint64_t client = 0);
 // Plans cached inside functions keep the constants that they folded under other settings.
 void discard_foreign_plans(pool::Backend& backend, const std::string& fingerprint);
 

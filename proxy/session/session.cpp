@@ -10,10 +10,6 @@ namespace {
 using protocol::Error;
 using Action = fanout::Plan::Action;
 
-Error cancelled() {
-  return Error::statement("57014", "canceling statement due to user request");
-}
-
 std::string value_of(const protocol::Parameters& parameters, std::string_view name) {
   const auto found = parameters.find(name);
   return found == parameters.end() ? "" : found->second;
@@ -48,8 +44,11 @@ void Session::advance() {
   while (!ended()) {
     relay_.catch_up();
     if (const Error* loss = relay_.loss()) return end(loss, pool::Return::close);
+    if (input_ == Input::broken && !has_unfinished_segment())
+      return end(nullptr, pool::Return::reset);
+    if (read_ahead_ && !episode_ && !relay_.busy()) read_ahead_->on_answered();
     planner_.advance();
-    if (pool::Backend* home = relay_.home()) home->paused = relay_.outbox.full();
+    if (pool::Backend* home = relay_.home()) home->paused = relay_.outbox.holds_back_home();
     if (episode_ && episode_->advance()) {
       episode_.reset();
     } else if ((episode_ || !step()) && relay_.loss() == nullptr) {
@@ -71,7 +70,7 @@ bool Session::step() {
     const uint64_t before = relay_.inbox.position().offset;
     relay_.forward_tail();
     if (relay_.inbox.position().offset > before) return true;
-    return input_ended_ && relay_.inbox.tail().empty() && leave(nullptr);
+    return input_ != Input::open && relay_.inbox.tail().empty() && leave(nullptr);
   }
   if (release_home() || relay_.discard_refused()) return true;
   const std::optional<relay::Message> message = relay_.inbox.front();
@@ -81,7 +80,7 @@ bool Session::step() {
     const Error error = Error::fatal("08P01", "invalid frontend message type or length");
     return leave(&error);
   }
-  if (cancel_pending_) return serve_cancel();
+  if (relay_.inbox.position().offset < cancel_before_) return serve_cancel();
   if (relay_.home() == nullptr) return serve_without_home(*message);
   return !must_pause() && serve(*message);
 }
@@ -149,7 +148,7 @@ bool Session::carry_out(const relay::Request& first, const fanout::Plan& plan) {
 bool Session::serve_without_home(const relay::Message& message) {
   // Replies that a client does not read must not pile up.
   if (relay_.outbox.full()) return false;
-  if (message.type == 'S') protocol::encode_ready(relay_.outbox.buffer(), 'I');
+  if (message.type == 'S') relay_.answer_ready();
   if (std::string_view("SHdcf").find(message.type) != std::string_view::npos) {
     relay_.drop(message);
     return true;
@@ -199,10 +198,8 @@ bool Session::release_home() {
 }
 
 bool Session::on_nothing_to_do() {
-  cancel_pending_ = false;
-  if (input_ended_) return leave(nullptr);
+  if (input_ != Input::open) return leave(nullptr);
   const bool has_home = relay_.home() != nullptr;
-  if (read_ahead_ && (!has_home || relay_.conversation().drained())) read_ahead_->on_answered();
   if (!draining_ || (has_home && !relay_.conversation().idle())) return false;
   const Error error =
       Error::fatal("57P01", "terminating connection because pgfan is shutting down");
@@ -241,23 +238,40 @@ void Session::end(const Error* error, pool::Return how) {
 }
 
 void Session::on_end_of_input() {
-  input_ended_ = true;
-  if (episode_ && episode_->on_end_of_input()) end(nullptr, pool::Return::abort);
+  input_ = Input::ended;
+  // Only a write shows whether the client has gone or still reads, and this one says nothing new.
+  if (episode_ && !relay_.outbox.mid_message()) {
+    protocol::ParameterStatus{"application_name", application_name()}.encode(
+        relay_.outbox.buffer());
+  }
+}
+
+void Session::on_broken() {
+  input_ = Input::broken;
+  if (episode_ && episode_->abandon()) end(nullptr, pool::Return::abort);
+}
+
+// A server notices that its client has gone when it next flushes: at a Sync or the end of a Query.
+bool Session::has_unfinished_segment() const {
+  if (relay_.home() == nullptr || relay_.inbox.empty()) return false;
+  return relay_.inbox.split() || !relay_.conversation().synced();
 }
 
 void Session::on_cancel() {
   if (stage_ == Stage::waiting_for_home) {
     context_.host.stop_waiting();
-    return on_no_home(cancelled());
+    return on_no_home(relay::cancelled());
   }
-  if (episode_) {
-    cancel_pending_ = !episode_->cancel();
-  } else if (tenancy_.stage() != Tenancy::Stage::inquiring &&
-             tenancy_.stage() != Tenancy::Stage::asking && relay_.busy()) {
-    context_.host.cancel(*relay_.home());
-  } else {
-    cancel_pending_ = relay_.inbox.front().has_value();
-  }
+  const bool served = episode_ ? episode_->cancel() : cancel_home();
+  if (!served) cancel_before_ = relay_.inbox.end();
+}
+
+// False unless it is sure to be a statement of the client that gets the cancel.
+bool Session::cancel_home() {
+  const bool settling = tenancy_.stage() > Tenancy::Stage::lent;
+  if (relay_.home() == nullptr || settling || relay_.conversation().drained()) return false;
+  context_.host.cancel(*relay_.home());
+  return relay_.busy();
 }
 
 bool Session::serve_cancel() {
@@ -266,10 +280,11 @@ bool Session::serve_cancel() {
     relay_.conversation().flush();
     return false;
   }
-  cancel_pending_ = false;
+  cancel_before_ = 0;
   const bool runs_something =
       std::string_view("QPBEF").find(relay_.inbox.front()->type) != std::string_view::npos;
-  if (runs_something && !(has_home && relay_.conversation().skipping())) relay_.refuse(cancelled());
+  if (runs_something && !(has_home && relay_.conversation().skipping()))
+    relay_.refuse(relay::cancelled());
   return true;
 }
 

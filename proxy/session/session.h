@@ -22,6 +22,9 @@ class Session {
 
   void on_bytes(std::string_view bytes) { relay_.inbox.append(bytes); }
   void on_end_of_input();
+  // Nobody reads any more. The session may still go on for a moment, to hand home the rest of
+  // what a direct connection would have carried out.
+  void on_broken();
   void on_cancel();
   // The two answers to Host::borrow_home. In session mode the home comes unasked, at the start.
   void on_home(pool::Backend& home);
@@ -42,13 +45,16 @@ class Session {
   [[nodiscard]] const std::string& application_name() const { return relay_.application_name(); }
 
  private:
+  enum class Input : uint8_t { open, ended, broken };
   enum class Stage : uint8_t { serving, waiting_for_home, ended };
 
   bool step();
+  [[nodiscard]] bool has_unfinished_segment() const;
   bool must_pause();
   bool release_home();
   bool on_nothing_to_do();
   bool serve_without_home(const relay::Message& message);
+  bool cancel_home();
   bool serve_cancel();
   bool serve(const relay::Message& message);
   bool carry_out(const relay::Request& first, const fanout::Plan& plan);
@@ -64,10 +70,11 @@ class Session {
   // Where the inbox stood when home was borrowed, or last found to be pinned.
   relay::Position settled_at_;
   Time lent_at_;
+  // A cancel came when the inbox ended here. The next statement that had come by then is refused,
+  // unless an error stops it first.
+  uint64_t cancel_before_ = 0;
   Stage stage_ = Stage::serving;
-  // The statement at the front is to be refused, unless an error stops it first.
-  bool cancel_pending_ = false;
-  bool input_ended_ = false;
+  Input input_ = Input::open;
   bool draining_ = false;
 };
 

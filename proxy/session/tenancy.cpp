@@ -42,9 +42,11 @@ void Tenancy::rename(pool::Backend& home) {
 void Tenancy::move_in(pool::Backend& home) {
   pool::Conversation& conversation = home.conversation;
   pool::Residue& residue = home.residue;
-  const bool fits = residue.settings == fingerprint_ &&
-                    (!residue.stained || residue.last_client == context_.client);
-  if (!fits) relay::wipe_settings(home);
+  const relay::Shapes& shapes = context_.database.shapes;
+  const bool fits =
+      residue.settings == fingerprint_ && !relay::is_stained(home, shapes, context_.client);
+  if (!fits) relay::wipe_settings(home, shapes);
+  residue.surprises = shapes.surprises();
   const bool wiped = !conversation.drained();
   relay::discard_foreign_plans(home, fingerprint_);
   // currval and lastval must never give another client's value, or an old one of this client's.
@@ -148,7 +150,8 @@ void Tenancy::ask() {
 
 void Tenancy::move_out() {
   stage_ = pin_ ? Stage::lent : Stage::homeless;
-  if (!pin_) context_.host.give_back(relay_.detach(), pool::Return::as_is);
+  if (pin_) return context_.host.set_slow(false);
+  context_.host.give_back(relay_.detach(), pool::Return::as_is);
 }
 
 bool Tenancy::advance() {

@@ -127,6 +127,7 @@ void Closure::visit_function(const Entry& entry, const Call& call, bool clock_in
     if (!is_builtin(entry.oid)) findings_.lock_late();
   }
   const bool compiled = entry.language == "c" || entry.language == "internal";
+  if (!compiled && !is_builtin(entry.oid)) findings_.run_user_code();
   if (is_builtin(entry.oid) || (compiled && !function.is_aggregate())) {
     findings_.add_call(entry, call, clock_in_reach, place);
   } else if (function.is_volatile()) {

@@ -73,6 +73,8 @@ struct Verdict {
   Effects effects;
   // Opens tables only while it executes (inside functions), so Bind does not lock them all.
   bool locks_late = false;
+  // Reaches a function whose body CREATE OR REPLACE can change.
+  bool runs_user_code = false;
   // Looks up relations or types from values (regclass and the like), so may meet a temporary one.
   bool resolves_values = false;
   // Unqualified relation and type names, which a temporary object could shadow.

@@ -9,6 +9,9 @@ namespace {
 
 using protocol::Error;
 
+// After this much, a server would have noticed that its client is gone.
+constexpr size_t kMostOrphanedOutput = size_t{64} << 10U;
+
 pool::Want want_of(Worker& worker, uint64_t id, login::Admission& admission) {
   auto name = admission.startup.extract("application_name");
   return {.identity = worker.commons.pool.identity(admission.startup),
@@ -214,8 +217,10 @@ void Client::on_end_of_input() {
 }
 
 void Client::on_broken(std::string_view /*cause*/) {
-  if (session_) session_->on_end_of_input();
-  close();
+  if (stage_ != Stage::serving) return close();
+  stage_ = Stage::orphaned;
+  session_->on_broken();
+  pump();
 }
 
 void Client::cancel() {
@@ -239,6 +244,11 @@ bool Client::flush_output() {
   protocol::Buffer& output = stream_->output();
   const size_t before = output.size();
   if (before == 0) return false;
+  if (stage_ == Stage::orphaned) {
+    orphaned_output_ += before;
+    output.clear();
+    return true;
+  }
   if (context_ && before > unsent_) {
     context_->database.bytes_sent.fetch_add(before - unsent_, std::memory_order_relaxed);
   }
@@ -251,11 +261,12 @@ void Client::pump() {
   if (stage_ == Stage::closed) return;
   wake_at_ = Time::max();
   if (stream_->output().size() >= relay::Outbox::kHighWater) flush_output();
-  for (bool again = true; again;) {
+  for (bool again = true; again && orphaned_output_ < kMostOrphanedOutput;) {
     if (session_) session_->advance();
     again = loans_.flush();
     again = flush_output() || again;
   }
+  if (orphaned_output_ >= kMostOrphanedOutput) return close();
   if (session_ && session_->ended()) stage_ = Stage::closing;
   if (stage_ == Stage::closing && stream_->output().empty()) return close();
   if (!session_ || !session_->in_episode()) loans_.stop_fanning();

@@ -33,7 +33,7 @@ class Client final : private protocol::Stream::Listener,
   [[nodiscard]] std::optional<metrics::Snapshot::Client> describe() const;
 
  private:
-  enum class Stage : uint8_t { logging_in, serving, closing, closed };
+  enum class Stage : uint8_t { logging_in, serving, orphaned, closing, closed };
   // Needed only until the login is complete.
   struct Arrival {
     std::string early_bytes;
@@ -55,7 +55,7 @@ class Client final : private protocol::Stream::Listener,
   void stop_waiting() override;
   bool homes_wanted() override;
   [[nodiscard]] int fanning_clients() const override;
-  void turn_slow() override { loans_.turn_slow(); }
+  void set_slow(bool slow) override { loans_.set_slow(slow); }
   pool::Backend* borrow_helper(int wanted) override { return loans_.borrow_helper(wanted, now()); }
   [[nodiscard]] bool helpers_coming() const override { return loans_.helpers_coming(); }
   int helper_share() override { return loans_.helper_share(); }
@@ -94,6 +94,7 @@ class Client final : private protocol::Stream::Listener,
   Time wake_at_ = Time::max();
   Time timer_due_ = Time::max();
   size_t unsent_ = 0;
+  size_t orphaned_output_ = 0;
   Stage stage_ = Stage::logging_in;
 };
 

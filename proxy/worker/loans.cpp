@@ -32,9 +32,10 @@ void Loans::stop_waiting() {
   if (home_ticket_) depot_.withdraw(*std::exchange(home_ticket_, nullptr));
 }
 
-void Loans::turn_slow() {
+void Loans::set_slow(bool slow) {
   for (Connection* connection : lent_) {
-    if (!connection->claim.slow) pool_.turn_slow(connection->claim);
+    pool::Claim& claim = connection->claim;
+    if (!claim.helper && claim.slow != slow) pool_.set_slow(claim, slow);
   }
 }
 

@@ -26,7 +26,7 @@ class Loans {
   // Null if the answer will come through the borrower.
   pool::Backend* borrow_home(pool::Use use, std::shared_ptr<const std::atomic<Duration>> expected);
   void stop_waiting();
-  void turn_slow();
+  void set_slow(bool slow);
   pool::Backend* borrow_helper(int wanted, Time now);
   [[nodiscard]] bool helpers_coming() const { return !helper_tickets_.empty(); }
   int helper_share();

@@ -25,7 +25,7 @@ void World::teach(std::string_view sql, sql::Kind kind) {
   auto verdict = std::make_shared<sql::Verdict>();
   verdict->kind = kind;
   const relay::ShapePtr shape = database_.shapes.intern(scanner_.scan(sql, {})->front().shape);
-  database_.shapes.record(*shape, verdict, Time::max());
+  relay::Shapes::record(*shape, verdict, Time::max(), database_.shapes.edition());
 }
 
 pool::Backend* World::borrow_helper(int /*wanted*/) {

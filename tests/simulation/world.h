@@ -47,7 +47,7 @@ class World final : private relay::Host {
   void stop_waiting() override {}
   bool homes_wanted() override { return false; }
   [[nodiscard]] int fanning_clients() const override { return 1; }
-  void turn_slow() override {}
+  void set_slow(bool /*slow*/) override {}
   pool::Backend* borrow_helper(int wanted) override;
   [[nodiscard]] bool helpers_coming() const override { return false; }
   int helper_share() override { return chance(20) ? 1 : 16; }
