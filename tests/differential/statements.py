@@ -169,7 +169,7 @@ BARRIERS = {
     "discard": ["discard all"],
     "temp": ["create temp table items as select {n} as id, 0.5 as price, 1 as owner",
              "create temp table scratch on commit drop as select {n} as id",
-             "drop table if exists pg_temp.items", "discard temp"],
+             "discard temp"],
     "sql_prepare": ["prepare p as select count(*) + {n} from items", "execute p", "execute p",
                     "deallocate p"],
     "deallocate": ["deallocate s1", "deallocate s2", "deallocate all"],
