@@ -8,6 +8,11 @@ if cpp.get_id() == 'gcc'
   # the same code.
   add_project_arguments('-Wno-restrict', '-Wno-stringop-overflow', '-Wno-maybe-uninitialized',
     '-fno-semantic-interposition', language: 'cpp')
+  if get_option('buildtype') == 'release'
+    # The relay is many small functions in different files.
+    add_project_arguments('-flto=auto', language: 'cpp')
+    add_project_link_arguments('-flto=auto', '-Wno-stringop-overflow', language: 'cpp')
+  endif
 endif
 root = include_directories('.')
 version_flag = '-DPGFAN_VERSION="@0@"'.format(meson.project_version())

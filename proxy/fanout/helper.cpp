@@ -65,6 +65,10 @@ void Helper::utility(std::string_view sql) {
 }
 
 void Helper::check(const std::vector<Guard>& guards) {
+  if (guards.empty()) return;
+  // Or the server would plan the check anew the first five times, at 20 times the cost of running
+  // it.
+  utility("set local plan_cache_mode = force_generic_plan");
   for (const Guard& guard : guards) {
     backend_.conversation.run(
         sql::stamp_guard(guard.verdict->stamp), Route::quiet,
@@ -74,6 +78,8 @@ void Helper::check(const std::vector<Guard>& guards) {
           if (answer.outcome == Answer::Outcome::failed && !interrupted) stale_ = statement;
         });
   }
+  const std::string mode = reading_.mirrored.text("plan_cache_mode");
+  utility("set local plan_cache_mode = " + (mode.empty() ? "default" : mode));
 }
 
 void Helper::begin(const Start& start) {

@@ -77,7 +77,8 @@ void Reassembler::execute(Slot& head) {
     slots_.queue.front().stage = Stage::finished;
     slots_.queue.front().finished = context_.host.now();
   });
-  relay_.finish(head.request);
+  // How a Query ends depends on how its last statement did.
+  if (!head.request.script) relay_.finish(head.request);
   relay_.conversation().flush();
   slots_.turn = Turn::executing;
 }

@@ -2,9 +2,10 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
+
+#include "protocol/crypto.h"
 
 namespace pgfan::relay {
 namespace {
@@ -33,10 +34,9 @@ pool::StatementKey shared_key(const Statement& statement) {
   const std::string identity = absl::StrCat(
       statement.dialect.standard_strings, statement.dialect.utf8, statement.text.size(), " ",
       statement.text, statement.types, statement.result_type.value_or(""));
-  std::array<uint64_t, SHA256_DIGEST_LENGTH / sizeof(uint64_t)> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(identity.data()), identity.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return {digest[0], digest[1]};
+  pool::StatementKey key{};
+  std::memcpy(key.data(), protocol::sha256(identity).data(), sizeof key);
+  return key;
 }
 
 protocol::Error changed_result_type() {

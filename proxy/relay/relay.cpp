@@ -284,8 +284,9 @@ void Relay::finish(const Request& request) {
 
 void Relay::end_split_query() {
   conversation().sync(Route::shown);
-  // A Query leaves no portal. Before the Sync, an error would have the Close skipped.
-  if (transaction_.block != Transaction::Block::none) {
+  // A Query leaves a portal only if executing it failed. Before the Sync, an error would have the
+  // Close skipped.
+  if (!std::exchange(piece_failed_, false) && transaction_.block != Transaction::Block::none) {
     conversation().close({}, Route::hidden);
     conversation().sync(Route::hidden);
   }

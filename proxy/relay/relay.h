@@ -131,6 +131,8 @@ class Relay final : private pool::Conversation::Listener {
   bool portal_passed_over_ = false;
   // The statement put in front of the rest of a Query is still being answered.
   bool hiding_filler_ = false;
+  // The last error was in the execution of a statement of a split Query.
+  bool piece_failed_ = false;
   bool discarding_tail_ = false;
   bool server_utf8_ = false;
   bool refusing_ = false;

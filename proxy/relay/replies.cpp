@@ -102,7 +102,10 @@ void Relay::on_parameter(const Piece& piece) {
 }
 
 void Relay::on_error(const pool::Owed& owed, const Piece& piece) {
-  if (piece.type == 'E') stopwatch_.spoil();
+  if (piece.type == 'E') {
+    stopwatch_.spoil();
+    piece_failed_ = owed.route == Route::piece && owed.request == 'E';
+  }
   const bool names_shared = piece.type == 'E' && owed.tag != 0;
   if (owed.shift == 0 && !names_shared) return outbox.from_home(piece.bytes, true);
   auto error = protocol::Error::decode(piece.body());
