@@ -58,7 +58,7 @@ bool GroupCommit::write_more() {
   const int before = writes_;
   while (writes_ - before < window_) {
     const auto request = relay_.requests(relay_.inbox.position()).next();
-    if (!request || !planner_.may_group(*request)) break;
+    if (!request || !planner_.judge().may_group(*request)) break;
     const bool sent = relay_.forward(*request);
     if (!sent && !relay_.conversation().synced()) unfinished_ = request->end;
     if (!sent) break;

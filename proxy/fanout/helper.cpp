@@ -45,6 +45,7 @@ Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Rea
       return_ = pool::Return::close;
     }
   });
+  force_generic_plans(true);
   conversation.flush();
 }
 
@@ -64,11 +65,16 @@ void Helper::utility(std::string_view sql) {
   backend_.conversation.execute({}, Route::quiet);
 }
 
+// Or the server would plan a check anew the first five times, at 20 times the cost of running it.
+void Helper::force_generic_plans(bool force) {
+  if (std::exchange(generic_plans_, force) == force) return;
+  const std::string own = reading_.mirrored.text("plan_cache_mode");
+  const std::string mode = force ? "force_generic_plan" : own.empty() ? "default" : own;
+  utility("set local plan_cache_mode = " + mode);
+}
+
 void Helper::check(const std::vector<Guard>& guards) {
-  if (guards.empty()) return;
-  // Or the server would plan the check anew the first five times, at 20 times the cost of running
-  // it.
-  utility("set local plan_cache_mode = force_generic_plan");
+  if (!guards.empty()) force_generic_plans(true);
   for (const Guard& guard : guards) {
     backend_.conversation.run(
         sql::stamp_guard(guard.verdict->stamp), Route::quiet,
@@ -78,11 +84,10 @@ void Helper::check(const std::vector<Guard>& guards) {
           if (answer.outcome == Answer::Outcome::failed && !interrupted) stale_ = statement;
         });
   }
-  const std::string mode = reading_.mirrored.text("plan_cache_mode");
-  utility("set local plan_cache_mode = " + (mode.empty() ? "default" : mode));
 }
 
 void Helper::begin(const Start& start) {
+  generic_plans_ = false;
   // The catalog must be seen as it is now, not as of a snapshot.
   if (view_ != View::read_committed || start.view == View::read_committed) {
     utility("rollback");
@@ -97,6 +102,7 @@ void Helper::begin(const Start& start) {
     utility("set transaction snapshot '" + reading_.snapshot + "'");
   }
   view_ = start.view;
+  generic_plans_ = generic_plans_ && view_ == View::read_committed;
   backend_.conversation.run(settings_, Route::quiet);
 }
 
@@ -111,6 +117,7 @@ void Helper::run(Slot& slot, const Start& start) {
   start.anew ? begin(start) : check(start.guards);
 
   const relay::Statement& statement = *slot.request.statement;
+  if (statement.marks.parameters || slot.verdict->runs_user_code) force_generic_plans(false);
   const std::string text = start.substitute_clock
                                ? sql::with_clock(statement.text, statement.dialect, reading_.clock)
                                : statement.text;

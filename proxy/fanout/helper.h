@@ -59,6 +59,7 @@ class Helper final : private pool::Conversation::Listener {
   void on_reply(const pool::Owed& owed, const protocol::Piece& piece) override;
   void on_lost(const protocol::Error& error) override;
   void utility(std::string_view sql);
+  void force_generic_plans(bool force);
   void begin(const Start& start);
   void check(const std::vector<Guard>& guards);
   void fail(const protocol::Error& error);
@@ -74,6 +75,7 @@ class Helper final : private pool::Conversation::Listener {
   const int lane_;
   State state_ = State::preparing;
   View view_ = View::read_committed;
+  bool generic_plans_ = false;
   pool::Return return_ = pool::Return::as_is;
 };
 

@@ -39,15 +39,14 @@ void IndependentRun::take_arrivals() {
     const std::optional<relay::Request> request = reader.next();
     if (!request || !may_be_independent(*request->statement, nullptr)) return;
     const relay::ShapePtr& shape = request->statement->shape;
-    // No helper checks a write's verdict, so it must be fresh.
-    const relay::Shapes& shapes = context_.database.shapes;
-    if (!shapes.verdict(*shape) || !shapes.fresh(*shape, context_.host.now())) {
-      if (!planner_.inquiring() && std::exchange(inquired_, shape) != shape)
-        planner_.inquire({shape});
+    Research& research = planner_.research;
+    if (!planner_.judge().has_fresh_verdict(*request->statement)) {
+      if (!research.inquiring() && std::exchange(inquired_, shape) != shape)
+        research.inquire({shape});
       return;
     }
     inquired_.reset();
-    if (!planner_.may_split(*request)) return;
+    if (!planner_.judge().may_run_independently(*request)) return;
     admit(*request);
   }
 }

@@ -27,15 +27,15 @@ class Report {
   void publish();
 
   [[nodiscard]] Duration took() const { return context_.host.now() - began_; }
-  // How long the statements ran, added up.
-  [[nodiscard]] Duration worked() const { return worked_; }
-  [[nodiscard]] bool used_helpers() const { return lanes_ > 1; }
 
  private:
+  [[nodiscard]] bool used_helpers() const { return lanes_ > 1; }
+
   relay::Context& context_;
   const Time began_;
   // The first ones, with the times at which they were delivered.
   std::vector<std::pair<Run, Time>> runs_;
+  // How long the statements ran, added up.
   Duration worked_{};
   // A bit for each.
   uint64_t lanes_ = 0;

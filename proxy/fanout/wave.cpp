@@ -53,7 +53,7 @@ Wave::Wave(relay::Context& context, relay::Relay& relay, Planner& planner, ReadA
     slot->claimed = false;
   }
   slots_.sealed = slots_.sealed || !guesses.empty();
-  seen_ = {relay.inbox.end(), planner.news()};
+  seen_ = {relay.inbox.end(), planner.research.news()};
   if (requests.size() >= Planner::kWindow) seen_ = {};
   if (slots_.queue.empty()) return;
 
@@ -104,8 +104,8 @@ void Wave::on_reading(std::shared_ptr<const relay::Reading> reading) {
   // seeing a cold backend.
   constexpr Duration kSlowAnswer = std::chrono::milliseconds(2);
   constexpr int kCrowd = 4;
-  crowded_ = reassembler_.report().took() > relay_.home()->round_trip + kSlowAnswer &&
-             context_.host.fanning_clients() >= kCrowd;
+  planner_.note_server(reassembler_.report().took() > relay_.home()->round_trip + kSlowAnswer &&
+                       context_.host.fanning_clients() >= kCrowd);
   const relay::Settings& settings = reading->mirrored;
   // The server reports a change of these only at the next Sync.
   const sql::Dialect read_as = relay_.statements.dialect;
@@ -133,7 +133,7 @@ void Wave::on_reading(std::shared_ptr<const relay::Reading> reading) {
 
 void Wave::take_arrivals() {
   if (slots_.sealed || slots_.queue.empty() || slots_.queue.size() > Planner::kWindow / 2) return;
-  const std::pair now_seen{relay_.inbox.end(), planner_.news()};
+  const std::pair now_seen{relay_.inbox.end(), planner_.research.news()};
   if (std::exchange(seen_, now_seen) == now_seen) return;
 
   relay::Request& last = slots_.queue.back().request;
@@ -220,11 +220,7 @@ bool Wave::advance() {
     home.flush();
     return false;
   }
-  Report& report = reassembler_.report();
-  report.publish();
-  // A wave of guesses also waits for its client.
-  if (read_ahead_ == nullptr && (crowded_ || report.used_helpers()))
-    planner_.report(!crowded_ && report.worked() > report.took());
+  reassembler_.report().publish();
   return true;
 }
 

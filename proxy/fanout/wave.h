@@ -52,7 +52,6 @@ class Wave final : public Episode {
   // What take_arrivals() last saw.
   std::pair<uint64_t, uint32_t> seen_;
   std::optional<Time> guess_due_;
-  bool crowded_ = false;
 };
 
 // The cap for a client whose pgfan.max_fanout has this text.

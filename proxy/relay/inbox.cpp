@@ -34,10 +34,15 @@ std::optional<Message> Inbox::at(uint64_t offset) const {
   if (offset + protocol::kHeaderSize > end()) return std::nullopt;
   const std::string_view bytes = bytes_.view().substr(offset - position_.offset);
   const char type = bytes.front();
-  const size_t size = protocol::declared_size(bytes);
+  size_t size = protocol::declared_size(bytes);
   if (!is_possible(type, size)) return Message{};
   if (bytes.size() < std::min(size, type == 'd' ? protocol::kHeaderSize : kWholeLimit)) {
     return std::nullopt;
+  }
+  while (type == 'd' && size + protocol::kHeaderSize <= bytes.size() && bytes[size] == 'd') {
+    const size_t more = protocol::declared_size(bytes.substr(size));
+    if (more == 0) break;
+    size += more;
   }
   return Message{type, bytes.substr(0, size), size};
 }

@@ -17,6 +17,7 @@ struct Position {
   auto operator<=>(const Position&) const = default;
 };
 
+// A run of CopyData counts as one.
 struct Message {
   // Of a type or length that the protocol does not have.
   static constexpr char kGarbage = 0;
@@ -66,6 +67,8 @@ class Inbox {
   // Keep the reading of the Query or Parse at `offset` until that is popped.
   ScriptPtr& script_at(uint64_t offset) { return readings_[offset].script; }
   StatementPtr& statement_at(uint64_t offset) { return readings_[offset].statement; }
+  // Saves memory during a wait.
+  void forget_readings() { readings_.clear(); }
 
  private:
   struct Reading {

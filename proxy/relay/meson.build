@@ -7,9 +7,11 @@ relay = declare_dependency(
     'inquiry.cpp',
     'prepared.cpp',
     'reader.cpp',
+    'refusals.cpp',
     'relay.cpp',
     'replies.cpp',
     'shape.cpp',
     'state.cpp',
+    'steps.cpp',
     'stopwatch.cpp',
     dependencies: relay_deps))

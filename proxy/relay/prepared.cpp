@@ -87,8 +87,11 @@ void fail_home(pool::Conversation& home, Outbox& outbox, std::optional<protocol:
 const StatementPtr& PreparedStatements::find(std::string_view name) const {
   static const StatementPtr kNone;
   if (name.empty()) return unnamed_;
+  if (last_found_ != nullptr && last_found_->first == name) return last_found_->second;
   const auto found = named_.find(as_key(name));
-  return found == named_.end() ? kNone : found->second;
+  if (found == named_.end()) return kNone;
+  last_found_ = &*found;
+  return found->second;
 }
 
 bool PreparedStatements::contains(std::string_view name) const {
@@ -102,6 +105,7 @@ void PreparedStatements::put(std::string_view name, StatementPtr statement) {
 }
 
 void PreparedStatements::remove(std::string_view name) {
+  last_found_ = nullptr;
   const auto entry = named_.extract(as_key(name));
   if (entry && entry.mapped()) bytes_ -= entry.mapped()->text.size() + sizeof(Statement);
 }
@@ -348,6 +352,7 @@ void PreparedStatements::expose(pool::Backend& home, const Statement& statement)
 
 void PreparedStatements::on_command_complete(std::string_view tag) {
   if (tag == "DISCARD ALL" || tag == "DEALLOCATE ALL") {
+    last_found_ = nullptr;
     named_ = {};
     bytes_ = 0;
     aliases_.clear();
@@ -356,6 +361,7 @@ void PreparedStatements::on_command_complete(std::string_view tag) {
   if (tag != "DEALLOCATE" && tag != "PREPARE") return;
   if (sql_commands_.empty()) {
     // From text that could not be read, so any name of its own may now stand for something else.
+    last_found_ = nullptr;
     absl::erase_if(named_, [](const auto& entry) { return !entry.second || !entry.second->key; });
     return;
   }

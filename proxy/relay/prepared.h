@@ -87,6 +87,8 @@ class PreparedStatements {
   Outbox& outbox_;
   // A null entry is a name known to be taken.
   absl::flat_hash_map<std::string, StatementPtr> named_;
+  // A request looks its statement up several times. Null after any change.
+  mutable const decltype(named_)::value_type* last_found_ = nullptr;
   // Names by serial of those whose Close is unanswered, because an earlier Bind may still fail.
   std::map<uint32_t, std::string> closed_;
   size_t bytes_ = 0;

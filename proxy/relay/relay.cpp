@@ -1,11 +1,10 @@
 #include "proxy/relay/relay.h"
 
-#include <algorithm>
 #include <span>
 
 #include "pool/ticket.h"
 
-// From the client to home. The way back is in replies.cpp.
+// From the client to home, a message at a time.
 namespace pgfan::relay {
 namespace {
 
@@ -232,135 +231,6 @@ bool Relay::forward_until(uint64_t offset, const pool::Then& on_bound) {
 bool Relay::forward(const Request& request) {
   if (request.script) return forward(*inbox.front());
   return forward_until(request.end.offset);
-}
-
-bool Relay::open(const Request& request, pool::Then on_bound) {
-  timing_ = Timing::by_caller;
-  bool opened = true;
-  if (request.script) {
-    const int32_t position = request.script->pieces[request.begin.piece].position;
-    inbox.split_at(request.begin.piece);
-    prepared.define("", nullptr);
-    count(*request.statement);
-    conversation().parse({"", request.statement->text}, Route::piece, nullptr, position);
-    conversation().bind({}, Route::piece, std::move(on_bound), position);
-    conversation().describe({}, Route::piece);
-  } else {
-    opened = forward_until(request.execute_at, on_bound);
-  }
-  timing_ = Timing::here;
-  return opened;
-}
-
-void Relay::execute(const Request& request, pool::Then on_done) {
-  if (request.script) {
-    const int32_t position = request.script->pieces[request.begin.piece].position;
-    conversation().execute({}, Route::piece, std::move(on_done), position);
-    inbox.split_at(request.begin.piece + 1);
-  } else {
-    const Message message = *inbox.front();
-    send_execute(message, std::move(on_done));
-    inbox.pop(message);
-  }
-}
-
-void Relay::pass_over(const Request& request) {
-  if (request.script) return inbox.split_at(request.begin.piece + 1);
-  portal_passed_over_ = true;
-  inbox.pop(*inbox.front());
-}
-
-void Relay::finish(const Request& request) {
-  if (request.script) {
-    if (request.syncs && inbox.position() < request.end) end_split_query();
-    return;
-  }
-  while (inbox.position() < request.end) {
-    const Message message = *inbox.front();
-    if (message.type == 'S') conversation().sync(Route::shown);
-    inbox.pop(message);
-  }
-}
-
-void Relay::end_split_query() {
-  conversation().sync(Route::shown);
-  // A Query leaves a portal only if executing it failed. Before the Sync, an error would have the
-  // Close skipped.
-  if (!std::exchange(piece_failed_, false) && transaction_.block != Transaction::Block::none) {
-    conversation().close({}, Route::hidden);
-    conversation().sync(Route::hidden);
-  }
-  inbox.pop(*inbox.front());
-}
-
-bool Relay::forward_rest() {
-  // The server would skip a Query that follows an error in the extended protocol.
-  if (!conversation().drained()) {
-    conversation().flush();
-    return false;
-  }
-  const Message message = *inbox.front();
-  const size_t piece = inbox.position().piece;
-  if (conversation().skipping() ||
-      piece == inbox.script_at(inbox.position().offset)->pieces.size()) {
-    end_split_query();
-    return true;
-  }
-  if (!send_query(message, piece)) return false;
-  inbox.pop(message);
-  return true;
-}
-
-// Refusing a BEGIN leaves a failed transaction, or the writes sent behind it would each commit.
-bool Relay::begins_block(const Message& message) {
-  const uint64_t offset = inbox.position().offset;
-  const auto begins = [](const StatementPtr& statement) {
-    return statement && statement->lead == sql::Lead::begin;
-  };
-  if (message.type == 'Q') {
-    return std::ranges::any_of(statements.read(message, offset)->pieces, begins,
-                               &Script::Piece::statement);
-  }
-  const auto parse = message.type == 'P' ? protocol::Parse::decode(message.body()) : std::nullopt;
-  const auto bind = message.type == 'B' ? protocol::Bind::decode(message.body()) : std::nullopt;
-  return (parse && begins(statements.read(*parse, offset))) ||
-         (bind && !bind->statement.empty() && begins(prepared.find(bind->statement)));
-}
-
-void Relay::answer_ready() {
-  protocol::encode_ready(outbox.buffer(),
-                         transaction_.block == Transaction::Block::failed ? 'E' : 'I');
-}
-
-void Relay::refuse(const protocol::Error& error) {
-  const Message message = *inbox.front();
-  const bool self_contained = message.type == 'Q' || message.type == 'F';
-  if (message.type == 'Q') prepared.define("", nullptr);
-  if (home_ != nullptr) {
-    if (conversation().idle() && begins_block(message))
-      conversation().query("begin", Route::hidden);
-    fail_home(conversation(), outbox, error);
-    if (!self_contained) return;
-    conversation().sync(Route::shown);
-  } else {
-    error.encode(outbox.buffer());
-    refusing_ = !self_contained;
-    if (refusing_) return;
-    if (begins_block(message)) transaction_.block = Transaction::Block::failed;
-    answer_ready();
-  }
-  drop(message);
-}
-
-bool Relay::discard_refused() {
-  if (!refusing_) return false;
-  const std::optional<Message> message = inbox.front();
-  if (!message || message->type == 'X' || message->type == Message::kGarbage) return false;
-  refusing_ = message->type != 'S';
-  if (begins_block(*message)) transaction_.block = Transaction::Block::failed;
-  if (!refusing_) answer_ready();
-  drop(*message);
-  return true;
 }
 
 }  // namespace pgfan::relay

@@ -47,7 +47,7 @@ void Session::advance() {
     if (input_ == Input::broken && !has_unfinished_segment())
       return end(nullptr, pool::Return::reset);
     if (read_ahead_ && !episode_ && !relay_.busy()) read_ahead_->on_answered();
-    planner_.advance();
+    planner_.research.advance();
     if (pool::Backend* home = relay_.home()) home->paused = relay_.outbox.holds_back_home();
     if (episode_ && episode_->advance()) {
       episode_.reset();
@@ -160,8 +160,12 @@ bool Session::serve_without_home(const relay::Message& message) {
   const auto first = relay_.requests(relay_.inbox.position()).next();
   pool::Backend* home = context_.host.borrow_home(first ? first->statement->shape : nullptr);
   stage_ = Stage::waiting_for_home;
-  if (home != nullptr) on_home(*home);
-  return home != nullptr;
+  if (home == nullptr) {
+    relay_.inbox.forget_readings();
+    return false;
+  }
+  on_home(*home);
+  return true;
 }
 
 void Session::on_home(pool::Backend& home) {
@@ -185,8 +189,8 @@ void Session::on_no_home(const Error& error) {
 bool Session::release_home() {
   if (relay_.home() == nullptr || !relay_.conversation().idle()) return false;
   if (!context_.pools_transactions()) {
-    if (relay_.footprint.unsure().empty() || planner_.inquiring()) return false;
-    planner_.inquire(relay_.footprint.unsure());
+    if (relay_.footprint.unsure().empty() || planner_.research.inquiring()) return false;
+    planner_.research.inquire(relay_.footprint.unsure());
     relay_.footprint.take_marks();
     return false;
   }
@@ -216,7 +220,7 @@ bool Session::leave(const Error* error) {
     }
   }
   // Clients that connect for one request would otherwise never have their last statement judged.
-  if (planner_.inquiring() && error == nullptr) return false;
+  if (planner_.research.inquiring() && error == nullptr) return false;
   end(error, pool::Return::reset);
   return true;
 }

@@ -1,5 +1,6 @@
 #include "proxy/worker/client.h"
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include "proxy/worker/worker.h"
@@ -120,6 +121,11 @@ void Client::end_wait() {
   if (!waiting_since_) return;
   const Duration waited = now() - *std::exchange(waiting_since_, std::nullopt);
   worker_.commons.metrics.clients_waiting.Decrement();
+  timer_.reset();
+  timer_due_ = Time::max();
+  // What a burst of waiting clients held goes back to the system once it is over.
+  constexpr size_t kBurst = 500;
+  if (worker_.commons.pool.take_burst(kBurst)) malloc_trim(0);
   worker_.commons.metrics.pool_wait.Observe(metrics::seconds(waited));
   if (context_) context_->database.waited.fetch_add(waited.count(), std::memory_order_relaxed);
 }

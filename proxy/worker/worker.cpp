@@ -1,6 +1,5 @@
 #include "proxy/worker/worker.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -35,9 +34,6 @@ void Worker::sweep_pool() {
   constexpr Duration kEvery = std::chrono::milliseconds(250);
   if (!sweeper_) sweeper_.emplace(loop, [this] { sweep_pool(); });
   commons.pool.sweep();
-  // What a burst of waiting clients held goes back to the system once it is over.
-  constexpr size_t kBurst = 500;
-  if (commons.pool.take_burst(kBurst)) malloc_trim(0);
   sweeper_->start(kEvery);
 }
 
