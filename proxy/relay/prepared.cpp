@@ -250,6 +250,7 @@ bool PreparedStatements::locate_unnamed(pool::Backend& home, bool doomed) {
     conversation.flush();
     return conversation.copying_in();
   }
+  const bool between_transactions = conversation.idle();
   // Whatever home has is another client's, or pgfan's.
   conversation.close({Target::kStatement, ""}, Route::quiet);
   if (!unnamed_) return true;
@@ -260,29 +261,35 @@ bool PreparedStatements::locate_unnamed(pool::Backend& home, bool doomed) {
   parse_again(conversation, "", *unnamed_,
               [this](const Answer& answer) { home_has_unnamed_ = answer.ok(); });
   if (!unnamed_->result_type) return true;
-  verify(home, "", unnamed_);
+  verify(home, "", unnamed_, between_transactions);
   return false;
 }
 
 void PreparedStatements::install(pool::Backend& home, const StatementPtr& statement) {
+  const bool between_transactions = home.conversation.idle();
   tidy(home);
   const std::string& name = home.statements.add(*statement->key, context_.host.now());
   parse_again(home.conversation, name, *statement, [&home, statement](const Answer& answer) {
     if (!answer.ok()) home.statements.forget(*statement->key);
   });
-  verify(home, name, statement);
+  verify(home, name, statement, between_transactions);
 }
 
 // The client will decode rows by the description it got when it prepared the statement.
 void PreparedStatements::verify(pool::Backend& home, std::string_view name,
-                                const StatementPtr& statement) {
+                                const StatementPtr& statement, bool between_transactions) {
   verifying_ = true;
   home.conversation.describe({Target::kStatement, name}, Route::quiet,
-                             [this, &home, statement](const Answer& answer) {
+                             [this, &home, statement, between_transactions](const Answer& answer) {
                                verifying_ = false;
-                               if (!answer.ok() || !statement->result_type) return;
-                               if (protocol::result_type(answer.columns) == *statement->result_type)
+                               if (!answer.ok()) return;
+                               const std::string found = protocol::result_type(answer.columns);
+                               if (statement->result_type.value_or(found) == found) {
+                                 // Parsing took a snapshot, which the client's own transaction may
+                                 // not want yet.
+                                 if (between_transactions) home.conversation.sync(Route::hidden);
                                  return;
+                               }
                                if (statement->key) {
                                  home.statements.evict(*statement->key);
                                } else {

@@ -73,7 +73,8 @@ class PreparedStatements {
   pool::Then change_unnamed(const pool::Conversation& home, StatementPtr statement);
   void begin_change(const pool::Conversation& home);
   void install(pool::Backend& home, const StatementPtr& statement);
-  void verify(pool::Backend& home, std::string_view name, const StatementPtr& statement);
+  void verify(pool::Backend& home, std::string_view name, const StatementPtr& statement,
+              bool between_transactions);
   void alias(pool::Backend& home, const std::string& name, const Statement* statement);
   void put(std::string_view name, StatementPtr statement);
   void remove(std::string_view name);

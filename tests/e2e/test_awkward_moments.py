@@ -160,3 +160,13 @@ def test_a_statement_keeps_its_literals_on_a_backend_with_other_settings(start_p
     holders = occupy_idle_backends(pgfan, client)
     assert holders and client.exchange(wire.prepared("s"), wire.SYNC).column == [r"a\tb"]
     assert client.value("show standard_conforming_strings") == "off"
+
+
+def test_preparing_again_takes_no_snapshot_in_the_clients_transaction(start_pgfan):
+    pgfan = start_pgfan(pool={"mode": "transaction"})
+    client = pgfan.connect()
+    client.exchange(wire.parse("select 1", "s"), wire.SYNC).checked()
+    holders = occupy_idle_backends(pgfan, client)
+    reply = client.exchange(wire.describe_statement("s"),
+                            wire.statement("begin isolation level repeatable read"), wire.SYNC)
+    assert holders and (reply.sqlstates, reply.statuses) == ([], "T")
