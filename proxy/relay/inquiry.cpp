@@ -26,6 +26,7 @@ struct Inquiry::Work {
 
   void record() {
     for (size_t index = 0; index < verdicts.size(); ++index) {
+      shapes.note_setting_names(verdicts[index]);
       const Time at = verdicts[index].stamp.empty() ? Time::max() : began;
       Shapes::record(*unknown[index],
                      std::make_shared<const sql::Verdict>(std::move(verdicts[index])), at, edition);

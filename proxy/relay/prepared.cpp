@@ -129,7 +129,10 @@ pool::Then PreparedStatements::change_unnamed(const pool::Conversation& home,
   unnamed_segment_ = home.segment();
   unnamed_ = statement;
   return [this, statement = std::move(statement)](const Answer& answer) {
-    if (answer.outcome != Answer::Outcome::skipped) {
+    // Text in the wrong encoding is refused before the old statement is dropped.
+    const std::string_view code = answer.error.sqlstate();
+    const bool undecodable = statement && !statement->shape && (code == "22021" || code == "22P05");
+    if (answer.outcome != Answer::Outcome::skipped && !undecodable) {
       confirmed_unnamed_ = answer.ok() ? statement : nullptr;
       home_has_unnamed_ = true;
     }

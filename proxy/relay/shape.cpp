@@ -1,5 +1,7 @@
 #include "proxy/relay/shape.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 
 #include "proxy/sql/scan.h"
@@ -17,6 +19,12 @@ Nature nature_of(const sql::Verdict& verdict) {
 }
 
 }  // namespace
+
+bool is_plain_name(const std::string& name) {
+  return std::ranges::all_of(name, [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '_' || letter == '.' || letter == '$';
+  });
+}
 
 // Rises faster than it falls: missing a gain costs more than a wave that gains little.
 void Shape::observe(Duration took) {
@@ -66,6 +74,21 @@ void Shapes::record(Shape& shape, VerdictPtr verdict, Time at, uint32_t edition)
 
 void Shapes::confirm(Shape& shape, Time at) {
   if (shape.checked_at_.load() < at) shape.checked_at_ = at;
+}
+
+void Shapes::note_setting_names(const sql::Verdict& verdict) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto* names : {&verdict.settings_read, &verdict.settings_written}) {
+    for (const std::string& name : *names) {
+      if (setting_names_.size() < kMostSettingNames && is_plain_name(name))
+        setting_names_.insert(name);
+    }
+  }
+}
+
+std::set<std::string> Shapes::setting_names() {
+  const std::scoped_lock lock(mutex_);
+  return setting_names_;
 }
 
 void Shapes::list_homebodies(std::vector<metrics::Snapshot::Homebody>& list, size_t most) {

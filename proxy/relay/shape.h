@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "metrics/snapshot.h"
@@ -13,6 +14,9 @@
 namespace pgfan::relay {
 
 using VerdictPtr = std::shared_ptr<const sql::Verdict>;
+
+// A setting's name that needs no quotes in an array literal, and is the same in every encoding.
+bool is_plain_name(const std::string& name);
 
 // What a verdict comes to, readable without a lock.
 enum class Nature : uint8_t {
@@ -97,6 +101,11 @@ class Shapes {
   void forget_all() { ++edition_; }
   void note_ddl(Time at) { ddl_at_ = at; }
 
+  // The first custom settings that verdicts have named. Unreadable code may have set any of them.
+  static constexpr size_t kMostSettingNames = 64;
+  void note_setting_names(const sql::Verdict& verdict);
+  std::set<std::string> setting_names();
+
   void list_homebodies(std::vector<metrics::Snapshot::Homebody>& list, size_t most);
 
  private:
@@ -107,6 +116,7 @@ class Shapes {
   std::atomic<uint32_t> surprises_ = 0;
   std::atomic<Time> ddl_at_ = Time{};
   std::mutex mutex_;
+  std::set<std::string> setting_names_;
   Map young_;
   Map old_;
   size_t young_size_ = 0;

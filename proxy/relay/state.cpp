@@ -55,13 +55,6 @@ std::string closed(const std::string& array) {
   return array.empty() ? "{}" : array + "}";
 }
 
-// What may stand in an array literal without quotes, and means the same in every encoding.
-bool is_plain_name(const std::string& name) {
-  return std::ranges::all_of(name, [](char letter) {
-    return absl::ascii_isalnum(letter) || letter == '_' || letter == '.' || letter == '$';
-  });
-}
-
 // These belong to one transaction, or are kept track of by other means.
 bool stays_behind(const std::string& name) {
   return name == "transaction_isolation" || name == "transaction_read_only" ||

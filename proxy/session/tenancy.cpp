@@ -102,6 +102,10 @@ void Tenancy::weigh_marks() {
   pool::Backend& home = *relay_.home();
   const relay::Footprint::Marks marks = relay_.footprint.take_marks();
   const sql::Effects& did = marks.effects;
+  if (did.opaque) {
+    for (const auto& name : context_.database.shapes.setting_names())
+      relay_.state.note_written(name);
+  }
   if (relay_.take_discard()) lasting_pin_.reset();
   if (marks.began_with_sequence_read) lasting_pin_ = PinReason::sequence_value;
   if (did.sets_unknown_name || relay_.state.overflowed()) lasting_pin_ = PinReason::unknown_state;

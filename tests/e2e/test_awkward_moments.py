@@ -170,3 +170,22 @@ def test_preparing_again_takes_no_snapshot_in_the_clients_transaction(start_pgfa
     reply = client.exchange(wire.describe_statement("s"),
                             wire.statement("begin isolation level repeatable read"), wire.SYNC)
     assert holders and (reply.sqlstates, reply.statuses) == ([], "T")
+
+
+def test_a_setting_made_by_dynamic_sql_follows_if_anyone_has_named_it(start_pgfan, db):
+    db.setup("create function run(sql text) returns void language plpgsql "
+             "as $$ begin execute sql; end $$")
+    pgfan = start_pgfan(pool={"mode": "transaction", "max_connections": 1})
+    client, other = pgfan.connect(), pgfan.connect()
+    read = "select nullif(current_setting('app.tenant', true), '')"
+    assert other.value(read) is None
+    client.exchange(wire.statement("select run($1)", ["set app.tenant = 7"]), wire.SYNC).checked()
+    assert (other.value(read), client.value(read)) == (None, "7")
+
+
+def test_a_parse_in_the_wrong_encoding_leaves_the_unnamed_statement(judge):
+    def play(client):
+        client.exchange(wire.parse("select 1"), wire.parse(b"select '\xff'"), wire.SYNC)
+        client.exchange(wire.prepared(""), wire.SYNC)
+
+    assert judge(play).column == ["1"]
