@@ -289,7 +289,10 @@ class Scanner::Pass {
     }
     if (!previous_.is_name()) return Group::plain;
     if (opener == '[') return previous_.is("array") && !after_dot_ ? Group::list : Group::plain;
-    if (!after_dot_ && previous_.is("values")) return Group::first_row;
+    // Directly inside a list, the commas are the list's to cut at.
+    if (!after_dot_ && previous_.is("values")) {
+      return group() == Group::list ? Group::plain : Group::first_row;
+    }
     if (!after_dot_ && previous_.is("in")) {
       // The commas of a subquery do not part elements.
       const Token first = lexer_.peek();
