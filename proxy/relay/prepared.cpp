@@ -298,10 +298,17 @@ void PreparedStatements::verify(pool::Backend& home, std::string_view name,
                                } else {
                                  home_has_unnamed_ = false;
                                }
+                               announce_parameters();
                                fail_home(home.conversation, outbox_, changed_result_type());
                                verifying_ = true;
                              });
   home.conversation.flush();
+}
+
+void PreparedStatements::announce_parameters() {
+  const StatementPtr statement = std::exchange(describing_, nullptr);
+  if (statement && statement->result_type)
+    protocol::Writer(outbox_.buffer(), 't').bytes(statement->types);
 }
 
 pool::Then PreparedStatements::remember_description() {
@@ -383,6 +390,7 @@ void PreparedStatements::on_command_complete(std::string_view tag) {
 
 void PreparedStatements::on_drained() {
   verifying_ = false;
+  describing_.reset();
   if (std::exchange(sql_pending_, false)) sql_commands_.clear();
 }
 

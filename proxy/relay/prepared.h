@@ -41,6 +41,10 @@ class PreparedStatements {
   // Puts the statement on home if need be, and changes `name` to what it is called there.
   // `doomed`: home's transaction has failed, and the reply will not depend on the statement's text.
   bool locate(pool::Backend& home, std::string_view& name, bool doomed);
+  // While locate() waits for a Describe, which gives the parameters even of a statement that no
+  // longer parses.
+  void set_describing(StatementPtr statement) { describing_ = std::move(statement); }
+  void announce_parameters();
   // For the Describe of the unnamed statement, which is worth remembering.
   pool::Then remember_description();
 
@@ -97,6 +101,7 @@ class PreparedStatements {
   uint64_t change_segment_ = 0;
   int changes_ = 0;
 
+  StatementPtr describing_;
   StatementPtr unnamed_;
   StatementPtr confirmed_unnamed_;
   uint64_t unnamed_segment_ = 0;

@@ -175,7 +175,11 @@ bool Relay::send_describe(const Message& message) {
   const StatementPtr& known = prepared.find(target->name);
   const bool like_empty =
       transaction_.block == Transaction::Block::failed && known && known->result_type == "";
-  if (!prepared.locate(*home_, target->name, like_empty)) return false;
+  const bool drained = conversation().drained();
+  if (!prepared.locate(*home_, target->name, like_empty)) {
+    if (drained && transaction_.block != Transaction::Block::failed) prepared.set_describing(known);
+    return false;
+  }
   conversation().describe(*target, Route::shown,
                           target->name.empty() ? prepared.remember_description() : nullptr);
   return true;

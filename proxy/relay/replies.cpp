@@ -104,6 +104,7 @@ void Relay::on_parameter(const Piece& piece) {
 void Relay::on_error(const pool::Owed& owed, const Piece& piece) {
   if (piece.type == 'E') {
     stopwatch_.spoil();
+    if (owed.route == Route::quiet) prepared.announce_parameters();
     piece_failed_ = owed.route == Route::piece && owed.request == 'E';
   }
   const bool names_shared = piece.type == 'E' && owed.tag != 0;

@@ -5,7 +5,6 @@ import random
 from harness import wire
 from harness.client import Client
 
-RIVAL_STARTUP = {"TimeZone": "Africa/Accra"}
 _SHOW = ("select current_setting('app.tenant'), current_setting('timezone'), "
          "current_setting('search_path'), current_user, to_regclass('pg_temp.items')")
 
@@ -15,7 +14,8 @@ class Rival:
 
     def __init__(self, client: Client, tenant: str) -> None:
         self._client = client
-        self._client.run(f"set app.tenant = '{tenant}'; set search_path = other; set role reader")
+        self._client.run(f"set app.tenant = '{tenant}'; set search_path = other; "
+                         "set timezone = 'Africa/Accra'; set role reader")
         self._client.exchange(wire.parse(_SHOW, "s1"), wire.SYNC).checked()
         self._expected = [(tenant, "Africa/Accra", "other", "reader", None)]
         self._holding = False

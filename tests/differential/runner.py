@@ -16,7 +16,7 @@ from harness.wire import Message
 
 from .generator import NAMES, Generator, Profile
 from .replies import Replies, is_excused
-from .rival import RIVAL_STARTUP, Rival
+from .rival import Rival
 from .script import Batch, Item, Script, Step
 from .statements import FINAL_STATE
 
@@ -99,7 +99,8 @@ class Runner(contextlib.ExitStack):
             direct, proxied = (stack.enter_context(address.connect(script.startup, **_NAME))
                                for address in (self._databases[0].address, self.pgfan.address))
             proxied.socket.settimeout(self._patience)
-            rivals = [Rival(stack.enter_context(self.pgfan.address.connect(RIVAL_STARTUP, **_NAME)),
+            # Backends are shared only among clients with the same start-up parameters.
+            rivals = [Rival(stack.enter_context(self.pgfan.connect(script.startup, **_NAME)),
                             tenant) for tenant in ("t0", "rival") if pooled]
             expected, actual = (Replies(c, self._last_oid, pooled) for c in (direct, proxied))
             for index, batch in enumerate(script.batches):

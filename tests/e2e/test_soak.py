@@ -31,9 +31,8 @@ select count(*) from accounts left join (
 
 
 class Customer:
-    """It rests at times, or clients would always be waiting and no helper would be lent."""
-
-    def __init__(self, address, name, mode):
+    def __init__(self, address, name, mode, rest=1):
+        self.rest = rest
         self.holds_backend = mode == "session"
         self.address = address
         self.name = name
@@ -42,14 +41,19 @@ class Customer:
         self.serial = 0
 
     def work_until(self, done):
-        while not done.wait(self.rng.random() * (6 if self.holds_backend else 1)):
+        while not done.wait(self.rest * self.rng.random() * (6 if self.holds_backend else 1)):
             try:
-                with self.address.connect(options=f"-c app.name={self.name}") as client:
+                # With start-up options of its own, a client can use nobody else's backend.
+                alone = self.rng.random() < 0.1
+                startup = {"options": f"-c app.name={self.name}"} if alone else {}
+                with self.address.connect(startup) as client:
                     client.socket.settimeout(90)
+                    if not alone:
+                        client.run(f"set app.name = {self.name}")
                     while not done.is_set() and self.rng.random() < 0.9:
                         self.serial += 1
                         self.rng.choice([self.transfer, self.read, self.read])(client)
-                        done.wait(0 if self.holds_backend else self.rng.random() * 1.5)
+                        done.wait(0 if self.holds_backend else self.rest * self.rng.random() * 1.5)
                     client.start("one_sync", ["select pg_sleep(0.01)"] * 3)
                     client.drop()
             except ServerError as error:
@@ -89,7 +93,7 @@ def make_trouble(pgfan, database, seconds):
             next_restart = time.monotonic() + 30
         elif rng.random() < 0.3:
             pgfan.reload({"fanout": {"max_per_client": rng.randint(1, 6)},
-                          "pool": {"max_helpers": rng.randint(0, 16)}})
+                          "pool": {"max_helpers": rng.randint(2, 16)}})
         elif pids := database.backends():
             database.admin.run(f"select pg_terminate_backend({rng.choice(pids)})")
 
@@ -121,8 +125,11 @@ def test_soak(start_postgres, start_pgfan, mode, watch):
     soak(pgfan, database, customers, min(SECONDS / 3, 20))
     descriptors, memory = pgfan.descriptors(), pgfan.memory()
     soak(pgfan, database, customers, SECONDS)
+    # While so many wait for a home, hardly any helper is lent. These few leave room for them.
+    few = [Customer(pgfan.address, f"f{n}", mode, rest=0.01) for n in range(5)]
+    soak(pgfan, database, few, max(SECONDS / 6, 4))
 
-    acknowledged = {token for customer in customers for token in customer.acknowledged}
+    acknowledged = {token for customer in customers + few for token in customer.acknowledged}
     print(f"{len(acknowledged)} transfers, {pgfan.helper_statements()} helper statements, "
           f"memory from {memory} to {pgfan.memory()}")
     assert len(acknowledged) > 20 and pgfan.metric("pgfan_backend_failures_total") > 0

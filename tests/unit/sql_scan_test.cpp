@@ -36,6 +36,7 @@ TEST_CASE("sql: shapes drop what cannot change the verdict") {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {" ;; select\n 42, 1.5e-3, .5 from t_2023 ; ; table \"a;\"\"b\"",
        "select 1, 1, 1 from t_2023|table \"a;\"\"b\""},
+      {"select array[values (1), (2), (3)]", "select array[values (1)]"},
       {"select/* a /* ; */ ' */1+-- ;\n2", "select 1+ 1"},
       {R"(select 'a'';', E'\';', U&'\0061', x'f', n'a', $$;$$, $q$ $$ $q$, a$b$)",
        "select '', '', '', '', '', '', '', a$b$"},
