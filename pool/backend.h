@@ -29,6 +29,11 @@ struct Backend {
   Backend(protocol::Buffer& out, protocol::Parameters reported)
       : conversation(out, std::move(reported)) {}
 
+  // False also if either would not say which server it is on.
+  [[nodiscard]] bool shares_server_with(const Backend& other) const {
+    return !server.empty() && server == other.server;
+  }
+
   Conversation conversation;
   StatementCache statements;
   Residue residue;

@@ -104,7 +104,6 @@ class Conversation {
   void run(const protocol::Command& command, Route route, Then then = nullptr);
   // Whether run() leaves its statements prepared. A client that owns the session would see them.
   void keep_own_statements(bool keep) { keep_own_ = keep; }
-  [[nodiscard]] size_t own_statements() const { return own_.size(); }
   void close_own_statements();
 
   void receive(std::string_view bytes);

@@ -13,7 +13,7 @@ Errand::Errand(relay::Context& context, relay::Relay& relay, const relay::Reques
     : context_(context), relay_(relay), request_(request), backend_(&backend), output_(memory) {
   pool::Conversation& conversation = backend.conversation;
   conversation.set_listener(this);
-  if (backend.server.empty() || backend.server != relay.home()->server) {
+  if (!backend.shares_server_with(*relay.home())) {
     stage_ = Stage::declined;
     return;
   }

@@ -38,7 +38,7 @@ GroupCommit::GroupCommit(relay::Context& context, relay::Relay& relay, Planner& 
 bool GroupCommit::open() {
   helper_ = context_.host.borrow_helper(1);
   if (helper_ == nullptr && context_.host.helpers_coming() && !stopped_) return true;
-  if (helper_ == nullptr || helper_->server != relay_.home()->server || stopped_) return false;
+  if (helper_ == nullptr || !helper_->shares_server_with(*relay_.home()) || stopped_) return false;
   stage_ = Stage::opening;
   pool::Conversation& home = relay_.conversation();
   home.run({std::string(kOpen)}, Route::hidden,

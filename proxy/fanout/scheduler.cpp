@@ -234,7 +234,7 @@ void Scheduler::start_next() {
 bool Scheduler::hire(int wanted) {
   pool::Backend* backend = context_.host.borrow_helper(wanted);
   if (backend == nullptr) return false;
-  if (backend->server.empty() || backend->server != relay_.home()->server) {
+  if (!backend->shares_server_with(*relay_.home())) {
     context_.host.give_back(*backend, pool::Return::close);
     ++unfit_;
     return true;
