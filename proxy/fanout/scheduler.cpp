@@ -15,6 +15,12 @@ using View = Helper::View;
 void Scheduler::begin(std::shared_ptr<const relay::Reading> reading, int cap) {
   reading_ = std::move(reading);
   cap_ = cap;
+  end_behind_shadowed_head();
+}
+
+// The verdict says nothing of a temporary object, so the head may do anything.
+void Scheduler::end_behind_shadowed_head() {
+  if (reading_ && !slots_.queue.empty() && reading_->shadows(*slots_.queue.front().verdict)) cut(1);
 }
 
 void Scheduler::on_home_start(Slot& head) {
@@ -32,6 +38,7 @@ void Scheduler::on_home_start(Slot& head) {
   if (!listed && !guards_for(head, false).empty()) {
     unguarded_.push_back({head.request.statement, head.verdict});
   }
+  end_behind_shadowed_head();
 }
 
 Scheduler::Placement Scheduler::place(const Slot& slot) const {
@@ -54,7 +61,8 @@ Scheduler::Placement Scheduler::place(const Slot& slot) const {
     return start;
   }
   // With no other reading of the clock in its transaction, the helper's own cannot be told apart.
-  if (!span.is_whole() || span.clock_users > 1) return HomeReason::hidden_clock;
+  const int clock_users = reading_->temporary_names.empty() ? span.clock_users : span.statements;
+  if (!span.is_whole() || clock_users > 1) return HomeReason::hidden_clock;
   start.anew = true;
   return start;
 }

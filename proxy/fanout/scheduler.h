@@ -68,6 +68,7 @@ class Scheduler {
   [[nodiscard]] size_t buffered() const;
   [[nodiscard]] bool is_real_timeout(const Slot& slot) const;
   std::vector<Guard> guards_for(const Slot& slot, bool all) const;
+  void end_behind_shadowed_head();
   void recover_from(Helper& helper);
   void dismiss(Helper& helper);
   void start_next();

@@ -168,6 +168,8 @@ void SessionState::ask(pool::Conversation& home, pool::Route route, const std::s
              auto reading = std::make_shared<Reading>();
              take_named(answer.rows, role, *reading);
              take_changed(*scan, *reading);
+             // What passes for a read could be a temporary view that changes the session.
+             if (!reading->temporary_names.empty()) scan_.reset();
              done(std::move(reading));
            });
 }

@@ -136,3 +136,18 @@ def test_a_helper_on_another_server_is_not_used(start_postgres, start_pgfan, mod
     servers[0].send_signal(signal.SIGTERM)
     for _ in range(3):
         assert client.batch("one_sync", [SLOW] + ["table whoami"] * 3).column[1:] == ["first"] * 3
+
+
+def test_a_temporary_view_behind_a_known_name_may_change_the_session(judge, form):
+    judge.setup("create table users (id int)")
+    zone = "select current_setting('timezone')"
+
+    def play(client):
+        client.batch(form, [SLOW, "table users", zone])
+        client.run("create temp view users as "
+                   "select set_config('timezone', 'Asia/Tokyo', false) from pg_sleep(0.1)")
+        client.batch(form, ["table users", zone, zone])
+        client.run("reset timezone")
+        client.batch(form, [SLOW, "table users", zone, zone])
+
+    assert judge(play).column[-2:] == ["Asia/Tokyo"] * 2
