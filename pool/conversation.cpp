@@ -81,16 +81,12 @@ void Conversation::expect(Owed owed) {
     } else if (!owed_.empty()) {
       owed_.push_back(std::move(owed));
     }
-    flushed_ = false;
+    tail_ = synced() ? Tail::sync : Tail::request;
     return;
   }
-  if (owed.request == 'S' && copying_in()) {
-    swallowed_sync_ = true;
-    return;
-  }
-  synced_ = flushed_ = ends_segment(owed.request);
-  awake_ = !synced_;
-  if (synced_) ++segment_;
+  if (owed.request == 'S' && copying_in()) return note_copy_sync(CopySync::swallowed);
+  tail_ = ends_segment(owed.request) ? Tail::sync : Tail::request;
+  if (synced()) ++segment_;
   if (owed.request == 'S') mode_ = Mode::normal;
   if (!skipping()) owed_.push_back(std::move(owed));
 }
@@ -136,12 +132,15 @@ void Conversation::sync(Route route, Then then) {
 }
 
 void Conversation::flush() {
-  if (!std::exchange(flushed_, true)) protocol::Writer(out_, 'H').bytes({});
+  if (tail_ != Tail::request) return;
+  tail_ = Tail::flush_after_request;
+  protocol::Writer(out_, 'H').bytes({});
 }
 
 void Conversation::keep_awake() {
-  flushed_ = flushed_ && std::exchange(awake_, true);
-  flush();
+  if (tail_ != Tail::sync) return flush();
+  tail_ = Tail::flush_after_sync;
+  protocol::Writer(out_, 'H').bytes({});
 }
 
 void Conversation::run(const protocol::Command& command, Route route, Then then) {
@@ -203,7 +202,7 @@ void Conversation::on_piece(const Piece& piece) {
     answer_.error = protocol::Error::decode(piece.body());
     answer_.outcome = Answer::Outcome::failed;
     if (answer_.error.is_fatal() || owed_.empty()) return lose(answer_.error);
-    may_owe_ready_ = may_owe_ready_ || swallowed_sync_;
+    if (copy_sync_ == CopySync::swallowed) copy_sync_ = CopySync::in_doubt;
     if (copying_in()) mode_ = Mode::normal;
     // A function has deallocated behind pgfan's back.
     if (answer_.error.sqlstate() == "26000" &&
@@ -213,11 +212,11 @@ void Conversation::on_piece(const Piece& piece) {
   }
   const Fit fits = owed_.empty() ? Fit::wrong : fit(owed_.front().request, piece.type);
   if (fits == Fit::wrong && piece.type != 'E') {
-    if (piece.type != 'Z' || !may_owe_ready_) {
+    if (piece.type != 'Z' || !may_owe_ready()) {
       return lose(violation(fmt::format("unexpected message of type {}", int{piece.type})));
     }
     if (skipping()) mode_ = Mode::normal;
-    synced_ = synced_ || owed_.empty();
+    if (owed_.empty()) tail_ = Tail::sync;
     status_ = protocol::Reader(piece.body()).byte();
     return tell({'S'}, piece);
   }
@@ -252,13 +251,13 @@ void Conversation::collect(Owed& owed, const Piece& piece) {
       begin_copy_in();
       break;
     case 'C':
-      swallowed_sync_ = false;
+      note_copy_sync(CopySync::none);
       if (piece.body().ends_with({" ALL\0", 5}) && piece.body().starts_with('D')) {
         forget_statements();
       }
       break;
     case '2':
-      if (owed.route == Route::hidden) may_owe_ready_ = swallowed_sync_ = false;
+      if (owed.route == Route::hidden) copy_sync_ = CopySync::none;
       break;
     case 't':
       if (owed.then) answer_.parameters = piece.body();
@@ -278,19 +277,21 @@ void Conversation::collect(Owed& owed, const Piece& piece) {
   }
 }
 
-// The server ignores the Syncs that it reads during the COPY.
+void Conversation::note_copy_sync(CopySync news) {
+  if (copy_sync_ != CopySync::in_doubt) copy_sync_ = news;
+}
+
 void Conversation::begin_copy_in() {
   const auto after = std::next(owed_.begin());
   const auto end = std::find_if(after, owed_.end(), [](auto& owed) { return owed.request != 'S'; });
-  swallowed_sync_ = end != after;
-  if (end == owed_.end()) {
-    mode_ = Mode::copying_in;
-    if (swallowed_sync_) synced_ = owed_.front().request == 'Q';
-  }
+  const bool swallows = end != after;
+  note_copy_sync(swallows ? CopySync::swallowed : CopySync::none);
+  if (end == owed_.end()) mode_ = Mode::copying_in;
   const bool marked = end != owed_.end() && ends_copy(end->request);
   // Erasing inside a deque would move the front, which the caller still holds.
   std::deque<Owed> later(std::make_move_iterator(marked ? std::next(end) : end),
                          std::make_move_iterator(owed_.end()));
+  if (swallows && later.empty() && owed_.front().request != 'Q') tail_ = Tail::request;
   owed_.resize(1);
   std::ranges::move(later, std::back_inserter(owed_));
 }
@@ -313,7 +314,7 @@ void Conversation::fail_front() {
   } while (!owed_.empty() && owed_.front().request != 'S');
   if (owed_.empty()) {
     mode_ = Mode::skipping;
-    synced_ = false;
+    tail_ = Tail::flush_after_request;
   }
   Answer answer = std::exchange(answer_, {});
   for (size_t index = unanswered.size(); index-- > 0;) {

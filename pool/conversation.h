@@ -97,6 +97,13 @@ class Conversation {
   void flush();
   // The same, and also stops the idle timers that the server starts at ReadyForQuery.
   void keep_awake();
+  // True if nothing is owed. Otherwise asks for it.
+  bool drain() {
+    if (!drained()) flush();
+    return drained();
+  }
+  // The same, but also true during a COPY, where it is the server that waits.
+  bool drain_unless_copying() { return copying_in() || drain(); }
   // Bytes that call for no reply: CopyData, or the rest of a large message.
   void send_raw(std::string_view bytes) { out_.append(bytes); }
 
@@ -115,15 +122,15 @@ class Conversation {
   [[nodiscard]] bool skipping() const { return mode_ == Mode::skipping; }
   [[nodiscard]] bool copying_in() const { return mode_ == Mode::copying_in; }
   // Nothing has been sent since the last Sync or Query.
-  [[nodiscard]] bool synced() const { return synced_; }
+  [[nodiscard]] bool synced() const { return tail_ <= Tail::flush_after_sync; }
   // Counts the Syncs and Queries sent. An error skips no request of a later segment.
   [[nodiscard]] uint64_t segment() const { return segment_; }
   // Of the last ReadyForQuery.
   [[nodiscard]] char status() const { return status_; }
   // Between transactions, and owing nothing.
-  [[nodiscard]] bool idle() const { return drained() && synced_ && status_ == 'I'; }
+  [[nodiscard]] bool idle() const { return drained() && synced() && status_ == 'I'; }
   // A failed COPY may or may not have swallowed a Sync; the next own statement shows which.
-  [[nodiscard]] bool may_owe_ready() const { return may_owe_ready_; }
+  [[nodiscard]] bool may_owe_ready() const { return copy_sync_ == CopySync::in_doubt; }
   // Counts the DISCARD ALLs and DEALLOCATE ALLs that succeeded.
   [[nodiscard]] uint64_t deallocations() const { return deallocations_; }
   [[nodiscard]] size_t backlog() const { return out_.size() + (owed_.size() * kOwedWeight); }
@@ -131,6 +138,12 @@ class Conversation {
 
  private:
   enum class Mode : uint8_t { normal, skipping, copying_in, lost };
+  // What was sent last. A Query counts as a Sync.
+  enum class Tail : uint8_t { sync, flush_after_sync, request, flush_after_request };
+  // The server ignores the Syncs that it reads during a COPY, but one that fails may not get so
+  // far.
+  enum class CopySync : uint8_t { none, swallowed, in_doubt };
+
   static constexpr size_t kOwedWeight = 8;
   static constexpr size_t kMostOwn = 64;
 
@@ -141,6 +154,7 @@ class Conversation {
   void finish_front();
   void fail_front();
   void begin_copy_in();
+  void note_copy_sync(CopySync news);
   void forget_statements();
   void tell(const Owed& owed, const protocol::Piece& piece);
 
@@ -157,12 +171,9 @@ class Conversation {
   uint32_t own_names_ = 0;
   Mode mode_ = Mode::normal;
   char status_ = 'I';
-  bool synced_ = true;
-  bool flushed_ = true;
-  bool awake_ = false;
+  Tail tail_ = Tail::sync;
+  CopySync copy_sync_ = CopySync::none;
   bool keep_own_ = true;
-  bool swallowed_sync_ = false;
-  bool may_owe_ready_ = false;
 };
 
 // Every statement and portal that pgfan names on a backend begins so.

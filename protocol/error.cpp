@@ -5,11 +5,11 @@
 namespace pgfan::protocol {
 
 Error Error::statement(std::string_view sqlstate, std::string_view message) {
-  return Error().set('S', "ERROR").set('V', "ERROR").set('C', sqlstate).set('M', message);
+  return Error().with_severity("ERROR").set('C', sqlstate).set('M', message);
 }
 
 Error Error::fatal(std::string_view sqlstate, std::string_view message) {
-  return statement(sqlstate, message).set('S', "FATAL").set('V', "FATAL");
+  return statement(sqlstate, message).with_severity("FATAL");
 }
 
 Error Error::decode(std::string_view body) {

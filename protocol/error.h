@@ -22,6 +22,7 @@ class Error {
 
   Error& with_detail(std::string_view detail) { return set('D', detail); }
   Error& with_hint(std::string_view hint) { return set('H', hint); }
+  Error& with_severity(std::string_view severity) { return set('S', severity).set('V', severity); }
   Error& set(char field, std::string_view value);
 
   [[nodiscard]] std::string_view get(char field) const;

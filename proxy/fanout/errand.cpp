@@ -121,7 +121,7 @@ void Errand::on_lost(const protocol::Error& error) {
   unknown.encode(ending);
   protocol::encode_ready(ending, 'I');
   if (mid_message_ || !output_.append(ending.view())) {
-    relay_.conversation().lose(unknown.set('S', "FATAL").set('V', "FATAL"));
+    relay_.conversation().lose(unknown.with_severity("FATAL"));
   }
 }
 

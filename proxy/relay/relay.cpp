@@ -119,7 +119,7 @@ bool Relay::send(const Message& message, const pool::Then& on_bound) {
       count(kUnread);
       break;
     case 'H':
-      conversation().flush();
+      conversation().keep_awake();
       return true;
     case 'd':
       conversation().send_raw(message.bytes);

@@ -183,7 +183,7 @@ void Session::on_home(pool::Backend& home) {
 void Session::on_no_home(const Error& error) {
   stage_ = Stage::serving;
   // The session itself is intact, so the client may try again.
-  relay_.refuse(Error(error).set('S', "ERROR").set('V', "ERROR"));
+  relay_.refuse(Error(error).with_severity("ERROR"));
 }
 
 bool Session::release_home() {

@@ -87,6 +87,19 @@ def test_an_extended_copy_gets_one_ready_for_two_syncs(pgfan, judge, row):
     pgfan.await_metric("pgfan_backends", 0, state="home")
 
 
+def test_a_copy_sent_whole_keeps_its_backend_until_the_sync_behind_it(pgfan, db, direct):
+    db.setup("create table t (n int)")
+    client = pgfan.connect()
+    for rows in range(3):
+        # The server ignores the first Sync, since it reads it during the COPY.
+        client.send(wire.statement("copy t from stdin"), wire.SYNC, wire.copy_data("1\n"),
+                    wire.COPY_DONE, wire.FLUSH)
+        client.until("C")
+        assert pgfan.connect().number("select count(*) from t") == rows
+        assert client.exchange(wire.SYNC).statuses == "I"
+        assert direct.number("select count(*) from t") == rows + 1
+
+
 def test_copy_data_after_a_failed_copy_is_dropped(one_backend, db, mode):
     db.setup("create table t (n int)")
     client = one_backend.connect()
