@@ -46,7 +46,9 @@ void StatementCache::evict_older_half() {
   for (const auto& [used, key] : by_use) evict(key);
 }
 
-void StatementCache::close_discarded(Conversation& conversation) {
+void StatementCache::tidy(Conversation& conversation) {
+  follow(conversation);
+  if (!conversation.drained()) return;
   for (const std::string& name : discarded_) {
     conversation.close({protocol::Target::kStatement, name}, Route::quiet);
   }

@@ -33,12 +33,10 @@ class StatementCache {
   void evict_all();
   // Has a statement of this name closed.
   void discard(std::string name) { discarded_.push_back(std::move(name)); }
-  // Sends the Closes that are due. The backend must be drained, so that none can be skipped.
-  void close_discarded(Conversation& conversation);
+  // Follows the backend and, if it is drained so that none can be skipped, sends the Closes due.
+  void tidy(Conversation& conversation);
   // Empties the cache if the backend has dropped its statements since the last call.
   void follow(const Conversation& conversation);
-
-  [[nodiscard]] size_t size() const { return entries_.size(); }
 
  private:
   struct Entry {

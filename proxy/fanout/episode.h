@@ -1,11 +1,6 @@
 #pragma once
 
-#include "protocol/values.h"
-
 namespace pgfan::fanout {
-
-// Nobody queues for a helper, so an episode that is short of them asks again this often.
-inline constexpr Duration kAskAgain = std::chrono::milliseconds(20);
 
 // Takes over from the plain relay for a run of requests at the front of the inbox. It begins and
 // ends with home drained; destroyed earlier, it takes the session with it.

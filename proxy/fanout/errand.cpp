@@ -1,6 +1,7 @@
 #include "proxy/fanout/errand.h"
 
-#include "proxy/fanout/helper.h"
+#include "proxy/fanout/staffing.h"
+#include "proxy/relay/residue.h"
 
 namespace pgfan::fanout {
 
@@ -17,13 +18,8 @@ Errand::Errand(relay::Context& context, relay::Relay& relay, const relay::Reques
     stage_ = Stage::declined;
     return;
   }
-  relay::wipe_settings(backend, context.database.shapes);
-  relay::discard_foreign_plans(backend, reading.changed.fingerprint());
-  if (std::exchange(backend.residue.sequence_loan, 0) != 0) {
-    conversation.query("discard sequences", Route::hidden);
-  }
-  relay::Settings settings = reading.mirrored;
-  if (!settings.has("application_name")) settings.set("application_name", Helper::kApplicationName);
+  const relay::Settings settings = enlist(backend, context, reading);
+  relay::discard_foreign_sequences(backend, 0);
   conversation.run(settings.command(relay::Settings::Scope::session), Route::hidden,
                    [this](const Answer& answer) {
                      if (answer.value() != "t") stage_ = Stage::declined;
@@ -71,9 +67,7 @@ void Errand::send() {
       conversation.parse({"", statement->text, statement->types}, Route::shown);
       conversation.describe({Target::kStatement}, Route::quiet, [this](const Answer& answer) {
         parsed_ = answer.ok();
-        if (!parsed_) return;
-        request_.statement->types = answer.parameters;
-        request_.statement->result_type = protocol::result_type(answer.columns);
+        if (parsed_) request_.statement->take_description(answer);
       });
     } else if (message.type == 'B') {
       conversation.bind({"", "", protocol::Bind::decode(message.body())->arguments}, Route::shown);
@@ -86,11 +80,8 @@ void Errand::send() {
 }
 
 void Errand::publish() {
-  const relay::VerdictPtr verdict = context_.database.shapes.verdict(*request_.statement->shape);
-  relay::WriteSet written;
-  verdict ? written.add(*verdict) : written.add_everything();
-  context_.database.writes.publish(written);
-  if (!verdict || verdict->effects.ddl) context_.database.shapes.note_ddl(context_.host.now());
+  relay::Database& database = context_.database;
+  database.publish(database.shapes.verdict(*request_.statement->shape).get(), context_.host.now());
 }
 
 void Errand::on_reply(const pool::Owed& owed, const protocol::Piece& piece) {

@@ -1,5 +1,7 @@
 #include "proxy/fanout/group_commit.h"
 
+#include "proxy/relay/residue.h"
+
 namespace pgfan::fanout {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "proxy/fanout/helper.h"
 
+#include "proxy/fanout/staffing.h"
+
 namespace pgfan::fanout {
 namespace {
 
@@ -26,15 +28,11 @@ constexpr std::string_view kAskBlockers =
 Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Reading& reading,
                int lane)
     : context_(context), backend_(backend), reading_(reading), lane_(lane) {
-  relay::Settings settings = reading.mirrored;
-  settings.set("lock_timeout", kLockTimeout);
-  if (!settings.has("application_name")) settings.set("application_name", kApplicationName);
-  settings_ = settings.command(relay::Settings::Scope::transaction);
-
   pool::Conversation& conversation = backend.conversation;
   conversation.set_listener(this);
-  relay::wipe_settings(backend, context.database.shapes);
-  relay::discard_foreign_plans(backend, reading.changed.fingerprint());
+  relay::Settings settings = enlist(backend, context, reading);
+  settings.set("lock_timeout", kLockTimeout);
+  settings_ = settings.command(relay::Settings::Scope::transaction);
   utility("begin isolation level read committed read only");
   conversation.run(settings_, Route::quiet, [this](const Answer& answer) {
     if (answer.value() == "t") {
@@ -124,7 +122,7 @@ void Helper::run(Slot& slot, const Start& start) {
   pool::Conversation& conversation = backend_.conversation;
   // The server takes locks, plan and snapshot at Bind. Notices up to there will come from home.
   conversation.parse({"", text, statement.types}, Route::quiet);
-  conversation.bind({"", "", slot.arguments}, Route::quiet);
+  conversation.bind({"", "", slot.request.arguments}, Route::quiet);
   conversation.describe({}, Route::quiet, [this](Answer& answer) {
     if (!answer.ok()) return;
     slot_->columns = std::move(answer.columns);

@@ -52,9 +52,6 @@ class Helper final : private pool::Conversation::Listener {
   // The statement whose verdict it found to be out of date, if any.
   [[nodiscard]] const relay::StatementPtr& stale() const { return stale_; }
 
-  // How helpers show in pg_stat_activity.
-  static constexpr std::string_view kApplicationName = "pgfan helper";
-
  private:
   void on_reply(const pool::Owed& owed, const protocol::Piece& piece) override;
   void on_lost(const protocol::Error& error) override;

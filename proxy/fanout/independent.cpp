@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "proxy/fanout/wave.h"
+#include "proxy/fanout/staffing.h"
+#include "proxy/relay/failure.h"
+#include "proxy/relay/refusal.h"
 
 namespace pgfan::fanout {
 
@@ -23,26 +25,23 @@ void IndependentRun::admit(const relay::Request& request) {
     relay_.state.note_read(*verdict);
   }
   Job& job = jobs_.emplace_back();
-  job.request = request;
-  job.name = request.name;
-  job.request.name = job.name;
+  job.request.keep(request);
   job.arrived = context_.host.now();
 }
 
 void IndependentRun::take_arrivals() {
-  if (sealed_ || jobs_.empty() || jobs_.back().request.end.offset == relay_.inbox.end()) return;
+  if (jobs_.empty() || jobs_.back().request.end.offset == relay_.inbox.end()) return;
   relay::RequestReader reader = relay_.requests(jobs_.back().request.end);
-  for (const Job& job : jobs_) {
-    if (job.request.parses && !job.name.empty()) reader.assume(job.name, job.request.statement);
-  }
+  for (const Job& job : jobs_) reader.assume(job.request);
   while (jobs_.size() < Planner::kWindow) {
     const std::optional<relay::Request> request = reader.next();
     if (!request || !may_be_independent(*request->statement, nullptr)) return;
     const relay::ShapePtr& shape = request->statement->shape;
     Research& research = planner_.research;
     if (!planner_.judge().has_fresh_verdict(*request->statement)) {
-      if (!research.inquiring() && std::exchange(inquired_, shape) != shape)
+      if (!research.inquiring() && std::exchange(inquired_, shape) != shape) {
         research.inquire({shape});
+      }
       return;
     }
     inquired_.reset();
@@ -51,8 +50,8 @@ void IndependentRun::take_arrivals() {
   }
 }
 
-bool IndependentRun::is_running(const Job& job) const {
-  return job.place == Job::Place::home || (job.errand && job.errand->stage() <= Stage::running);
+int IndependentRun::running() const {
+  return static_cast<int>(std::ranges::count_if(jobs_, &Job::is_running));
 }
 
 bool IndependentRun::answer_head() {
@@ -69,14 +68,12 @@ bool IndependentRun::answer_head() {
     statement.shape->observe(finished - head.started);
   } else {
     if (head.place == Job::Place::cancelled) {
-      relay_.refuse(relay::cancelled());
+      relay::refuse_on_home(relay_, relay::cancelled());
       head.place = Job::Place::home;
       head.started = finished;
     }
     if (head.place != Job::Place::home) {
-      const auto running =
-          std::ranges::count_if(jobs_, [this](auto& job) { return is_running(job); });
-      if (running >= cap_) return false;
+      if (running() >= cap_) return false;
       head.place = Job::Place::home;
       head.started = context_.host.now();
     }
@@ -91,10 +88,6 @@ bool IndependentRun::answer_head() {
 }
 
 void IndependentRun::start_errands() {
-  const auto running = [this] {
-    return static_cast<int>(
-        std::ranges::count_if(jobs_, [this](auto& job) { return is_running(job); }));
-  };
   auto open = static_cast<int>(std::ranges::count(jobs_, Job::Place::open, &Job::place));
   for (Job& job : jobs_) {
     if (job.place != Job::Place::open || &job == &jobs_.front()) continue;
@@ -111,11 +104,10 @@ void IndependentRun::start_errands() {
     pool::Backend* backend =
         room > 0 ? context_.host.borrow_helper(std::min(room, open--)) : nullptr;
     if (backend == nullptr) return context_.host.wake_at(context_.host.now() + kAskAgain);
-    job.lane = 1;
-    while (std::ranges::any_of(
-        jobs_, [&](auto& other) { return is_running(other) && other.lane == job.lane; })) {
-      ++job.lane;
-    }
+    job.lane = free_lane([this](int lane) {
+      return std::ranges::any_of(
+          jobs_, [lane](const Job& other) { return other.is_running() && other.lane == lane; });
+    });
     job.place = Job::Place::helper;
     // Finished errands wait with their replies, so the budget is shared by a whole window of them.
     job.errand = std::make_unique<Errand>(context_, relay_, job.request, *reading_, *backend,
@@ -123,14 +115,18 @@ void IndependentRun::start_errands() {
   }
 }
 
+// False if the statements are to be relayed after all.
+bool IndependentRun::take_cap() {
+  if (reading_ && reading_->independent && !reading_->privileged)
+    cap_ = client_cap(context_, *reading_);
+  if (cap_ == 1) planner_.rule_out_independent();
+  return std::exchange(phase_, Phase::running) == Phase::asking && cap_ > 1;
+}
+
 bool IndependentRun::advance() {
-  if (cap_ == 0) {
+  if (phase_ != Phase::running) {
     if (!relay_.conversation().drained()) return false;
-    cap_ = reading_ && reading_->independent && !reading_->privileged
-               ? client_cap(context_, reading_->max_fanout)
-               : 1;
-    if (cap_ == 1) planner_.rule_out_independent();
-    if (cap_ == 1 || sealed_) return true;
+    if (!take_cap()) return true;
   }
   for (Job& job : jobs_) {
     if (!job.errand) continue;
@@ -153,8 +149,8 @@ bool IndependentRun::advance() {
 
 // As on a direct connection, a cancel stops one statement: the one whose answer is next.
 bool IndependentRun::cancel() {
-  if (cap_ == 0) {
-    sealed_ = true;
+  if (phase_ != Phase::running) {
+    phase_ = Phase::cancelled_while_asking;
     return false;
   }
   Job& head = jobs_.front();

@@ -21,11 +21,15 @@ class IndependentRun final : public Episode {
   bool cancel() override;
 
  private:
+  enum class Phase : uint8_t { asking, cancelled_while_asking, running };
   struct Job {
     enum class Place : uint8_t { open, helper, home_only, cancelled, home };
 
-    relay::Request request;
-    std::string name;
+    [[nodiscard]] bool is_running() const {
+      return place == Place::home || (errand && errand->stage() <= Errand::Stage::running);
+    }
+
+    relay::KeptRequest request;
     Place place = Place::open;
     int lane = 0;
     Time arrived;
@@ -37,7 +41,8 @@ class IndependentRun final : public Episode {
   void take_arrivals();
   bool answer_head();
   void start_errands();
-  [[nodiscard]] bool is_running(const Job& job) const;
+  bool take_cap();
+  [[nodiscard]] int running() const;
 
   relay::Context& context_;
   relay::Relay& relay_;
@@ -47,9 +52,8 @@ class IndependentRun final : public Episode {
   Report report_;
   // The shape that was last sent for, so that one which stays unknown is not asked about for ever.
   relay::ShapePtr inquired_;
-  // Zero until home has answered.
-  int cap_ = 0;
-  bool sealed_ = false;
+  Phase phase_ = Phase::asking;
+  int cap_ = 1;
 };
 
 }  // namespace pgfan::fanout

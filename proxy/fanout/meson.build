@@ -1,11 +1,14 @@
 fanout = declare_dependency(
   dependencies: relay,
   link_with: static_library('fanout',
+    'claims.cpp',
     'errand.cpp',
     'group_commit.cpp',
+    'guards.cpp',
     'helper.cpp',
     'independent.cpp',
     'judge.cpp',
+    'placement.cpp',
     'planner.cpp',
     'predictor.cpp',
     'read_ahead.cpp',
@@ -15,5 +18,6 @@ fanout = declare_dependency(
     'rules.cpp',
     'scheduler.cpp',
     'spool.cpp',
+    'staffing.cpp',
     'wave.cpp',
     dependencies: relay))

@@ -9,7 +9,6 @@ using metrics::HomeReason;
 using relay::Request;
 using relay::Statement;
 using Action = Plan::Action;
-using Block = relay::Transaction::Block;
 
 Planner::Rulings& Planner::rulings() {
   if (rulings_.version != relay_.state.version()) rulings_ = {relay_.state.version()};
@@ -62,8 +61,8 @@ Barrier Planner::obstacle() {
   if (relay_.state.overflowed()) return HomeReason::session_state;
   // The rest is known only once home has answered all before.
   if (!relay_.conversation().drained()) return std::nullopt;
-  if (relay_.transaction().block == Block::failed) return HomeReason::failed_transaction;
-  if (relay_.transaction().wrote) return HomeReason::after_write;
+  if (relay_.transaction.failed()) return HomeReason::failed_transaction;
+  if (relay_.transaction.wrote) return HomeReason::after_write;
   return rulings().waves;
 }
 
@@ -117,9 +116,8 @@ bool Planner::may_lead(const Request& first) {
 }
 
 Plan Planner::when_drained(Plan plan) {
-  if (relay_.conversation().drained()) return plan;
+  if (relay_.conversation().drain()) return plan;
   awaiting_drain_ = relay_.inbox.position();
-  relay_.conversation().flush();
   return {Action::wait};
 }
 

@@ -1,5 +1,7 @@
 #include "proxy/fanout/reassembler.h"
 
+#include "proxy/relay/failure.h"
+
 namespace pgfan::fanout {
 
 using pool::Answer;

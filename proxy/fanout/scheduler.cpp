@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "proxy/fanout/episode.h"
+#include "proxy/fanout/placement.h"
+#include "proxy/fanout/staffing.h"
 
 namespace pgfan::fanout {
 
@@ -15,6 +16,7 @@ using View = Helper::View;
 void Scheduler::begin(std::shared_ptr<const relay::Reading> reading, int cap) {
   reading_ = std::move(reading);
   cap_ = cap;
+  if (!reading_->snapshot.empty()) guards_.check_only_once();
   end_behind_shadowed_head();
 }
 
@@ -27,86 +29,15 @@ void Scheduler::on_home_start(Slot& head) {
   head.stage = Stage::binding;
   head.started = context_.host.now();
   if (!head.reason) {
-    const Placement placement = reading_ ? place(head) : Placement();
+    const Placement placement = reading_ ? place(head, *reading_) : Placement();
     const auto* reason = std::get_if<HomeReason>(&placement);
     const bool short_handed = reading_ && helpers_.empty() && !context_.host.helpers_coming();
     head.reason = reason != nullptr ? *reason
                   : short_handed    ? HomeReason::no_helper
                                     : HomeReason::wave_head;
   }
-  const bool listed = std::ranges::count(unguarded_, head.verdict, &Guard::verdict) > 0;
-  if (!listed && !guards_for(head, false).empty()) {
-    unguarded_.push_back({head.request.statement, head.verdict});
-  }
+  guards_.on_home_start(head, head.started);
   end_behind_shadowed_head();
-}
-
-Scheduler::Placement Scheduler::place(const Slot& slot) const {
-  const Span& span = *slot.span;
-  if (reading_->shadows(*slot.verdict)) return HomeReason::temporary_object;
-  if (!slot.guess && !is_reproducible(slot.request)) return HomeReason::session_state;
-  for (const std::string& name : slot.verdict->settings_read) {
-    if (!reading_->mirrored.has(name)) return HomeReason::unplanned;
-  }
-  Helper::Start start;
-  const bool alone = span.is_whole() && span.statements == 1;
-  if (reading_->isolation == "repeatable read") {
-    if (!alone && (!span.is_first || reading_->snapshot.empty())) return HomeReason::isolation;
-    start.view = alone ? View::own_snapshot : View::home_snapshot;
-    start.anew = alone;
-  }
-  if (slot.clock == sql::ClockUse::none) return start;
-  if (span.is_first && slot.clock == sql::ClockUse::in_text) {
-    start.substitute_clock = true;
-    return start;
-  }
-  // With no other reading of the clock in its transaction, the helper's own cannot be told apart.
-  const int clock_users = reading_->temporary_names.empty() ? span.clock_users : span.statements;
-  if (!span.is_whole() || clock_users > 1) return HomeReason::hidden_clock;
-  start.anew = true;
-  return start;
-}
-
-// The earliest slot whose locks only this helper has, or the number of slots.
-size_t Scheduler::first_held_by(const Helper& helper) const {
-  const std::deque<Slot>& queue = slots_.queue;
-  size_t index = slots_.turn >= Turn::bound ? 1 : 0;
-  for (; index < queue.size() && queue[index].stage != Stage::waiting; ++index) {
-    if (queue[index].helper == &helper && queue[index].needs_locks()) return index;
-  }
-  return queue.size();
-}
-
-size_t Scheduler::first_waiting() const {
-  return std::ranges::find(slots_.queue, Stage::waiting, &Slot::stage) - slots_.queue.begin();
-}
-
-size_t Scheduler::buffered() const {
-  size_t bytes = 0;
-  for (const Slot& slot : slots_.queue) {
-    if (slot.stage == Stage::waiting) break;
-    bytes += slot.output.size();
-  }
-  return bytes;
-}
-
-std::vector<Guard> Scheduler::guards_for(const Slot& slot, bool all) const {
-  std::vector<Guard> guards;
-  const auto add = [&](const Slot& each, Time since) {
-    const auto guarded = guarded_at_.find(each.verdict);
-    const bool covered = guarded != guarded_at_.end() && guarded->second >= since;
-    if (covered || each.verdict->stamp.empty()) return;
-    if (std::ranges::count(guards, each.verdict, &Guard::verdict) > 0) return;
-    guards.push_back({each.request.statement, each.verdict});
-  };
-  if (!all) {
-    // Under a snapshot each check takes a new transaction, so one has to do.
-    const bool once = !reading_ || !reading_->snapshot.empty();
-    add(slot, once ? slot.arrived : std::max(slot.arrived, context_.host.now() - kGuardLife));
-    return guards;
-  }
-  for (const Slot& each : slots_.queue) add(each, each.arrived);
-  return guards;
 }
 
 void Scheduler::dismiss(Helper& helper) {
@@ -123,7 +54,7 @@ void Scheduler::cut(size_t index, DropReason why) {
     Slot& last = queue.back();
     if (last.helper != nullptr && last.helper->slot() == &last) {
       // Stopping the helper lets go of the locks of its earlier statements too.
-      const size_t held = first_held_by(*last.helper);
+      const size_t held = slots_.first_held_by(*last.helper);
       dismiss(*last.helper);
       if (held < index) return redo(held, HomeReason::redone);
     }
@@ -138,9 +69,7 @@ void Scheduler::cut(size_t index, DropReason why) {
 
 void Scheduler::redo(size_t index, HomeReason reason) {
   // Home may have been given part of the head already, so that slot has to stay.
-  if (index > 0 || slots_.turn == Turn::waiting) {
-    return cut(index);
-  }
+  if (index > 0 || slots_.turn == Turn::waiting) return cut(index);
   cut(1);
   Slot& head = slots_.queue.front();
   if (head.lane == 0 || slots_.turn == Turn::streaming) return;
@@ -176,13 +105,8 @@ void Scheduler::recover_from(Helper& helper) {
     // If home has run it, it has now done something unknown.
     relay_.footprint.add(*stale);
   }
-  const size_t failed =
-      std::ranges::find(queue, Stage::failed,
-                        [&helper](const Slot& slot) {
-                          return slot.helper == &helper ? slot.stage : Stage::waiting;
-                        }) -
-      queue.begin();
-  const size_t held = first_held_by(helper);
+  const size_t failed = slots_.first_failed_on(helper);
+  const size_t held = slots_.first_held_by(helper);
   dismiss(helper);
   if (failed == queue.size() && held == queue.size()) {
     ++unfit_;
@@ -197,39 +121,31 @@ void Scheduler::recover_from(Helper& helper) {
 
 void Scheduler::start_next() {
   std::deque<Slot>& queue = slots_.queue;
-  const size_t index = first_waiting();
+  const size_t index = slots_.first_waiting();
   if (index == 0 || index == queue.size() || queue[index - 1].stage == Stage::binding) return;
   const auto running = std::count_if(queue.begin(), queue.begin() + static_cast<int>(index),
                                      [](const Slot& slot) { return slot.stage == Stage::running; });
-  if (running >= cap_ || buffered() >= context_.fanout->buffer_per_client) return;
+  if (running >= cap_ || slots_.buffered() >= context_.fanout->buffer_per_client) return;
 
   const auto busy = std::ranges::count(helpers_, State::busy, &Helper::state);
   if (busy >= context_.host.helper_share()) return;
 
   Slot& slot = queue[index];
-  Placement placement = place(slot);
+  Placement placement = place(slot, *reading_);
   if (const auto* reason = std::get_if<HomeReason>(&placement)) {
     // A new wave would ask home again, in the slot's own transaction and for all that it reads.
     if (*reason == HomeReason::unplanned || !slot.span->is_first || slot.guess) cut(index);
     return;
   }
   auto& start = std::get<Helper::Start>(placement);
-  start.guards = guards_for(slot, false);
-  if (start.view == View::home_snapshot && !start.guards.empty()) {
-    start.guards = guards_for(slot, true);
-  }
-  for (const Guard& guard : unguarded_) {
-    if (std::ranges::count(start.guards, guard.verdict, &Guard::verdict) == 0) {
-      start.guards.push_back(guard);
-    }
-  }
+  const Time now = context_.host.now();
+  start.guards = guards_.due(slot, start.view == View::home_snapshot ? &slots_ : nullptr, now);
   const bool checks_need_new = start.view != View::read_committed && !start.guards.empty();
   for (Helper& helper : helpers_) {
     const bool anew = start.anew || checks_need_new || helper.view() != start.view;
-    if (helper.state() != State::ready || (anew && first_held_by(helper) < queue.size())) continue;
+    if (helper.state() != State::ready || (anew && slots_.rely_on(helper))) continue;
     start.anew = anew;
-    for (const Guard& guard : start.guards) guarded_at_[guard.verdict] = context_.host.now();
-    unguarded_.clear();
+    guards_.on_sent(start.guards, now);
     if (slot.guess) {
       slot.writes_before = context_.database.writes.mark(slot.verdict->tables_read);
       context_.metrics.guesses_started.Increment();
@@ -247,9 +163,10 @@ bool Scheduler::hire(int wanted) {
     ++unfit_;
     return true;
   }
-  int lane = 1;
-  while (std::ranges::count(helpers_, lane, &Helper::lane) > 0) ++lane;
-  helpers_.emplace_back(context_, *backend, *reading_, lane);
+  const auto is_taken = [this](int lane) {
+    return std::ranges::count(helpers_, lane, &Helper::lane) > 0;
+  };
+  helpers_.emplace_back(context_, *backend, *reading_, free_lane(is_taken));
   return true;
 }
 
@@ -257,9 +174,9 @@ bool Scheduler::hire(int wanted) {
 void Scheduler::staff() {
   const std::deque<Slot>& queue = slots_.queue;
   int work = 0;
-  for (size_t index = std::max<size_t>(1, first_waiting()); index < queue.size() && work < cap_;
-       ++index) {
-    if (std::holds_alternative<HomeReason>(place(queue[index]))) break;
+  for (size_t index = std::max<size_t>(1, slots_.first_waiting());
+       index < queue.size() && work < cap_; ++index) {
+    if (std::holds_alternative<HomeReason>(place(queue[index], *reading_))) break;
     ++work;
   }
   const auto busy = static_cast<int>(std::ranges::count(helpers_, State::busy, &Helper::state));
@@ -268,7 +185,7 @@ void Scheduler::staff() {
   const auto have = [this] { return static_cast<int>(helpers_.size()); };
   for (auto next = helpers_.begin(); next != helpers_.end() && have() > wanted;) {
     Helper& helper = *next++;
-    if (helper.state() == State::ready && first_held_by(helper) == queue.size()) dismiss(helper);
+    if (helper.state() == State::ready && !slots_.rely_on(helper)) dismiss(helper);
   }
   constexpr int kMostUnfit = 8;
   while (have() < wanted && unfit_ < kMostUnfit && hire(wanted - have())) {
@@ -279,8 +196,8 @@ void Scheduler::staff() {
 // The head is never paused for the sake of the slots behind it.
 void Scheduler::throttle() {
   const size_t budget = context_.fanout->buffer_per_client;
-  const bool over = buffered() >= budget;
-  for (size_t index = 0; index < first_waiting(); ++index) {
+  const bool over = slots_.buffered() >= budget;
+  for (size_t index = 0; index < slots_.first_waiting(); ++index) {
     Slot& slot = slots_.queue[index];
     if (slot.helper == nullptr || slot.helper->slot() != &slot) continue;
     bool paused = over && slot.stage == Stage::running;

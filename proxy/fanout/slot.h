@@ -28,10 +28,8 @@ struct Span {
 struct Slot {
   enum class Stage : uint8_t { waiting, binding, running, finished, failed };
 
-  // Its views point at the two strings below. Of an unclaimed guess, the positions mean nothing.
-  relay::Request request;
-  std::string name;
-  std::string arguments;
+  // Of an unclaimed guess, the positions mean nothing.
+  relay::KeptRequest request;
   relay::VerdictPtr verdict;
   std::shared_ptr<Span> span;
   sql::ClockUse clock = sql::ClockUse::none;

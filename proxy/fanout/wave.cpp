@@ -1,8 +1,8 @@
 #include "proxy/fanout/wave.h"
 
-#include <absl/strings/numbers.h>
-
 #include <algorithm>
+
+#include "proxy/fanout/staffing.h"
 
 namespace pgfan::fanout {
 namespace {
@@ -12,7 +12,7 @@ using metrics::HomeReason;
 using Block = relay::Transaction::Block;
 
 sql::ClockUse clock_use(const Slot& slot) {
-  const auto arguments = protocol::Arguments::decode(slot.arguments);
+  const auto arguments = protocol::Arguments::decode(slot.request.arguments);
   const bool in_value = slot.request.statement->marks.clock_literal ||
                         (arguments && std::ranges::any_of(arguments->values, [](const auto& value) {
                            return value && sql::names_clock(*value);
@@ -22,27 +22,19 @@ sql::ClockUse clock_use(const Slot& slot) {
 
 }  // namespace
 
-int client_cap(const relay::Context& context, const std::string& max_fanout) {
-  const int most = context.fanout->max_per_client;
-  int wanted = most;
-  // Whatever was meant by a value that is no number, it was not more fan-out.
-  if (!max_fanout.empty() && !absl::SimpleAtoi(max_fanout, &wanted)) return 1;
-  return std::clamp(wanted, 1, most);
-}
-
-Wave::Wave(relay::Context& context, relay::Relay& relay, Planner& planner, ReadAhead* read_ahead,
-           const Requests& requests, std::vector<Guess> guesses)
+Wave::Wave(relay::Context& context, relay::Relay& relay, Planner& planner, const Requests& requests,
+           ReadAhead* read_ahead, std::vector<Guess> guesses)
     : context_(context),
       relay_(relay),
       planner_(planner),
-      read_ahead_(read_ahead),
       scheduler_(context, relay, slots_),
       reassembler_(context, relay, planner, slots_, scheduler_) {
   pool::Conversation& home = relay.conversation();
-  if (relay.transaction().block == Block::open) syncs_ = Syncs::pass;
+  if (relay.transaction.block == Block::open) syncs_ = Syncs::pass;
   if (home.idle()) syncs_ = Syncs::commit;
   span_ = std::make_shared<Span>(Span{.is_first = true, .begins_here = syncs_ == Syncs::commit});
   for (const relay::Request& request : requests) admit(request);
+  if (read_ahead != nullptr) claims_.emplace(context, relay, *read_ahead, scheduler_);
   for (Guess& guess : guesses) {
     Slot* slot = admit({.statement = guess.statement,
                         .arguments = guess.arguments,
@@ -59,7 +51,7 @@ Wave::Wave(relay::Context& context, relay::Relay& relay, Planner& planner, ReadA
 
   const Span& first = *slots_.queue.front().span;
   const bool shares_snapshot =
-      !relay.transaction().has_savepoint && !(first.is_whole() && first.statements == 1);
+      !relay.transaction.has_savepoint && !(first.is_whole() && first.statements == 1);
   relay.state.ask(home, pool::Route::quiet, context.role, shares_snapshot,
                   [this](auto reading) { on_reading(std::move(reading)); });
   // So that helpers are prepared while home plans the first statement.
@@ -77,11 +69,7 @@ Slot* Wave::admit(const relay::Request& request) {
   relay_.state.note_read(*verdict);
   if (!span_) span_ = std::make_shared<Span>(Span{.begins_here = true});
   Slot& slot = slots_.queue.emplace_back();
-  slot.request = request;
-  slot.name = request.name;
-  slot.request.name = slot.name;
-  slot.arguments = request.arguments;
-  slot.request.arguments = slot.arguments;
+  slot.request.keep(request);
   slot.verdict = std::move(verdict);
   slot.span = span_;
   slot.clock = clock_use(slot);
@@ -108,14 +96,14 @@ void Wave::on_reading(std::shared_ptr<const relay::Reading> reading) {
                        context_.host.fanning_clients() >= kCrowd);
   const relay::Settings& settings = reading->mirrored;
   // The server reports a change of these only at the next Sync.
-  const sql::Dialect read_as = relay_.statements.dialect;
+  const sql::Dialect read_as = relay_.reported.dialect();
   const bool misread =
       (settings.text("standard_conforming_strings") == "on") != read_as.standard_strings ||
       (read_as.utf8 && settings.text("client_encoding") != "UTF8");
-  const int cap = client_cap(context_, reading->max_fanout);
+  const int cap = client_cap(context_, *reading);
   Barrier barrier;
   if (reading->wrote) {
-    relay_.note_write();
+    relay_.transaction.wrote = true;
     barrier = HomeReason::after_write;
   } else if (cap == 1 || reading->isolation == "serializable") {
     barrier = cap == 1 ? HomeReason::cap : HomeReason::isolation;
@@ -146,80 +134,31 @@ void Wave::take_arrivals() {
   Gain gain = planner_.no_gain();
   for (const Slot& slot : slots_.queue) {
     gain.add(*slot.request.statement->shape);
-    if (slot.request.parses && !slot.name.empty()) reader.assume(slot.name, slot.request.statement);
+    reader.assume(slot.request);
   }
   const Requests more = planner_.extend(last, reader, gain);
   for (const relay::Request& request : more) admit(request);
   if (more.size() == Planner::kWindow) seen_ = {};
 }
 
-void Wave::drop_guesses(DropReason why) {
-  const bool at_fault = why == DropReason::mismatch || why == DropReason::gap;
-  if (at_fault) read_ahead_->judge(*slots_.queue.front().guess, false);
-  scheduler_.cut(0, why);
-}
-
-// False while the client has not asked for the guess at the head.
-bool Wave::claim(Slot& head) {
-  const Time now = context_.host.now();
-  if (!relay_.conversation().drained()) return false;
-  read_ahead_->on_answered();
-  if (!guess_due_) guess_due_ = now + context_.fanout->read_ahead_gap;
-  std::optional<DropReason> why;
-  std::optional<relay::Request> request;
-  if (now > *guess_due_) {
-    why = DropReason::gap;
-  } else if (!relay_.inbox.front()) {
-    context_.host.wake_at(*guess_due_ + Duration(1));
-    return false;
-  } else if (request = relay_.requests(relay_.inbox.position()).next();
-             !request || !head.guess->matches(*request)) {
-    why = DropReason::mismatch;
-  } else if (head.lane == 0) {
-    // It never started. As a request of its own, it can lead the rest.
-    why = DropReason::failed;
-  } else if (now - head.started > context_.fanout->read_ahead_max_age) {
-    why = DropReason::age;
-  } else if (head.writes_before != context_.database.writes.mark(head.verdict->tables_read)) {
-    why = DropReason::write;
+void Wave::answer_heads() {
+  const pool::Conversation& home = relay_.conversation();
+  while (!slots_.queue.empty() && !reassembler_.failed() && !home.skipping() && !home.lost()) {
+    Slot& head = slots_.queue.front();
+    if ((!head.claimed && !claims_->claim(head)) || !reassembler_.advance()) return;
+    take_arrivals();
   }
-  if (why) {
-    drop_guesses(*why);
-    return false;
-  }
-  read_ahead_->observe(*request);
-  read_ahead_->judge(*head.guess, true);
-  head.name = request->name;
-  head.request = *request;
-  head.request.name = head.name;
-  head.request.arguments = head.arguments;
-  head.claimed = true;
-  head.arrived = now;
-  guess_due_.reset();
-  return true;
+  scheduler_.cut(0);
 }
 
 bool Wave::advance() {
-  pool::Conversation& home = relay_.conversation();
   scheduler_.recover();
   take_arrivals();
-  const auto answer_heads = [&] {
-    while (!slots_.queue.empty() && !reassembler_.failed() && !home.skipping() && !home.lost()) {
-      Slot& head = slots_.queue.front();
-      if ((!head.claimed && !claim(head)) || !reassembler_.advance()) return;
-      take_arrivals();
-    }
-    scheduler_.cut(0);
-  };
   answer_heads();
   scheduler_.advance();
   // The scheduler may have sent the head back to home.
   answer_heads();
-  if (!slots_.queue.empty()) return false;
-  if (!home.drained()) {
-    home.flush();
-    return false;
-  }
+  if (!slots_.queue.empty() || !relay_.conversation().drain()) return false;
   reassembler_.report().publish();
   return true;
 }

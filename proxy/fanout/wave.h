@@ -1,5 +1,6 @@
 #pragma once
 
+#include "proxy/fanout/claims.h"
 #include "proxy/fanout/episode.h"
 #include "proxy/fanout/reassembler.h"
 
@@ -13,8 +14,8 @@ class Wave final : public Episode {
   static constexpr int kMostStatements = 1024;
 
   // Home must be drained. `guesses` follow the requests, and need `read_ahead`.
-  Wave(relay::Context& context, relay::Relay& relay, Planner& planner, ReadAhead* read_ahead,
-       const Requests& requests, std::vector<Guess> guesses);
+  Wave(relay::Context& context, relay::Relay& relay, Planner& planner, const Requests& requests,
+       ReadAhead* read_ahead = nullptr, std::vector<Guess> guesses = {});
 
   bool advance() override;
   bool cancel() override;
@@ -35,26 +36,21 @@ class Wave final : public Episode {
   void close_span();
   void on_reading(std::shared_ptr<const relay::Reading> reading);
   void take_arrivals();
-  bool claim(Slot& head);
-  void drop_guesses(metrics::DropReason why);
+  void answer_heads();
 
   relay::Context& context_;
   relay::Relay& relay_;
   Planner& planner_;
-  ReadAhead* read_ahead_;
   Slots slots_;
   Scheduler scheduler_;
   Reassembler reassembler_;
+  std::optional<Claims> claims_;
   // The open one; null between transactions.
   std::shared_ptr<Span> span_;
   Syncs syncs_ = Syncs::end_wave;
   int admitted_ = 0;
   // What take_arrivals() last saw.
   std::pair<uint64_t, uint32_t> seen_;
-  std::optional<Time> guess_due_;
 };
-
-// The cap for a client whose pgfan.max_fanout has this text.
-int client_cap(const relay::Context& context, const std::string& max_fanout);
 
 }  // namespace pgfan::fanout

@@ -19,6 +19,15 @@ namespace pgfan::relay {
 struct Database {
   explicit Database(std::string_view database_name) : name(database_name) {}
 
+  // For a statement that may have committed, before the client hears of it. Null if it could have
+  // done anything.
+  void publish(const sql::Verdict* verdict, Time now) {
+    WriteSet written;
+    written.add(verdict);
+    writes.publish(written);
+    if (verdict == nullptr || verdict->effects.ddl) shapes.note_ddl(now);
+  }
+
   const std::string name;
   Shapes shapes;
   WriteLog writes;

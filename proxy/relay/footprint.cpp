@@ -21,7 +21,7 @@ void Footprint::add(const Statement& statement) {
   const bool is_read = nature == Nature::read && shapes.undisturbed(*shape);
   if (context_.logs_writes && !is_read && statement.lead != sql::Lead::set) {
     if (!written_) written_ = std::make_unique<WriteSet>();
-    verdict ? written_->add(*verdict) : written_->add_everything();
+    written_->add(verdict.get());
   }
   if (fresh && nature == Nature::plain_write) {
     marks_.wrote = true;

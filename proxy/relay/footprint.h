@@ -21,11 +21,13 @@ class Footprint {
     bool wrote = false;
     // currval or lastval was the first thing asked, so it is meant to outlast transactions.
     bool began_with_sequence_read = false;
+    bool discarded_all = false;
   };
 
   Footprint(Context& context, SessionState& state) : context_(context), state_(state) {}
 
   void add(const Statement& statement);
+  void note_discard() { marks_.discarded_all = true; }
   // Call on each reply that may acknowledge a commit, before it goes to the client.
   void publish();
   // The transaction is over, and nothing further has been sent.

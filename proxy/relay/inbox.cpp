@@ -30,6 +30,12 @@ bool is_possible(char type, size_t size) {
 
 }  // namespace
 
+void Inbox::append(std::string_view bytes) {
+  const size_t skipped = std::min(unwanted_, bytes.size());
+  unwanted_ -= skipped;
+  bytes_.append(bytes.substr(skipped));
+}
+
 std::optional<Message> Inbox::at(uint64_t offset) const {
   if (offset + protocol::kHeaderSize > end()) return std::nullopt;
   const std::string_view bytes = bytes_.view().substr(offset - position_.offset);
@@ -53,6 +59,11 @@ void Inbox::pop(const Message& message) {
   split_ = false;
   position_ = {position_.offset + message.bytes.size(), 0};
   bytes_.consume(message.bytes.size());
+}
+
+void Inbox::discard(const Message& message) {
+  pop(message);
+  unwanted_ += std::exchange(tail_, 0);
 }
 
 void Inbox::pop_tail() {

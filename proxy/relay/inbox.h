@@ -40,7 +40,7 @@ class Inbox {
   // Beyond this the client's socket is not read, unless the first message needs more.
   static constexpr size_t kEnough = size_t{512} << 10U;
 
-  void append(std::string_view bytes) { bytes_.append(bytes); }
+  void append(std::string_view bytes);
   [[nodiscard]] bool wants_more() const {
     return bytes_.size() < kEnough || (tail_ == 0 && !front());
   }
@@ -52,6 +52,8 @@ class Inbox {
   [[nodiscard]] std::optional<Message> at(uint64_t offset) const;
   [[nodiscard]] std::optional<Message> front() const { return at(position_.offset); }
   void pop(const Message& message);
+  // The same, and what has yet to come of it will be thrown away.
+  void discard(const Message& message);
 
   // The front is the remainder of a large message.
   [[nodiscard]] bool in_tail() const { return tail_ > 0; }
@@ -80,6 +82,7 @@ class Inbox {
   std::map<uint64_t, Reading> readings_;
   Position position_;
   size_t tail_ = 0;
+  size_t unwanted_ = 0;
   bool split_ = false;
 };
 

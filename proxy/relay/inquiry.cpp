@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "proxy/relay/state.h"
+#include "proxy/relay/residue.h"
 #include "proxy/sql/analysis.h"
 
 namespace pgfan::relay {

@@ -35,8 +35,8 @@ StatementPtr StatementReader::read(const protocol::Parse& parse) {
   statement->text = parse.text;
   statement->types = parse.types;
   statement->declares_user_type = has_user_type(parse.types);
-  statement->dialect = dialect;
-  const std::vector<sql::Scanned>* scanned = context_.scanner.scan(parse.text, dialect);
+  statement->dialect = dialect_;
+  const std::vector<sql::Scanned>* scanned = context_.scanner.scan(parse.text, dialect_);
   if (scanned != nullptr && scanned->size() == 1) fill(*statement, scanned->front());
   // The empty statement does as little as BEGIN.
   if (scanned != nullptr && scanned->empty()) statement->lead = sql::Lead::transaction_end;
@@ -45,18 +45,18 @@ StatementPtr StatementReader::read(const protocol::Parse& parse) {
 
 const StatementPtr& StatementReader::read(const protocol::Parse& parse, uint64_t offset) {
   StatementPtr& statement = inbox_.statement_at(offset);
-  if (!statement || statement->dialect != dialect) statement = read(parse);
+  if (!statement || statement->dialect != dialect_) statement = read(parse);
   return statement;
 }
 
 const ScriptPtr& StatementReader::read(const Message& query, uint64_t offset) {
   ScriptPtr& script = inbox_.script_at(offset);
   const bool begun = inbox_.split() && offset == inbox_.position().offset;
-  if (script && (script->dialect == dialect || begun)) return script;
+  if (script && (script->dialect == dialect_ || begun)) return script;
   script = std::make_shared<Script>();
-  script->dialect = dialect;
+  script->dialect = dialect_;
   const auto decoded = query.whole() ? protocol::Query::decode(query.body()) : std::nullopt;
-  const auto* scanned = decoded ? context_.scanner.scan(decoded->text, dialect) : nullptr;
+  const auto* scanned = decoded ? context_.scanner.scan(decoded->text, dialect_) : nullptr;
   if (scanned == nullptr) {
     script->pieces.push_back({std::make_shared<Statement>()});
     return script;
@@ -66,7 +66,7 @@ const ScriptPtr& StatementReader::read(const Message& query, uint64_t offset) {
   for (const sql::Scanned& each : *scanned) {
     auto statement = std::make_shared<Statement>();
     statement->text = each.text;
-    statement->dialect = dialect;
+    statement->dialect = dialect_;
     fill(*statement, each);
     const size_t previous = std::exchange(begin, each.text.data() - decoded->text.data());
     position += characters(decoded->text.substr(previous, begin - previous));
@@ -75,8 +75,10 @@ const ScriptPtr& StatementReader::read(const Message& query, uint64_t offset) {
   return script;
 }
 
-void RequestReader::assume(std::string_view name, StatementPtr statement) {
-  assumed_.insert_or_assign(std::string(name), std::move(statement));
+void RequestReader::assume(const Request& earlier) {
+  if (earlier.parses && !earlier.name.empty()) {
+    assumed_.insert_or_assign(std::string(earlier.name), earlier.statement);
+  }
 }
 
 std::optional<Request> RequestReader::next() {
@@ -133,13 +135,12 @@ std::optional<Request> RequestReader::next_extended() {
 
   const std::string_view name = bind->statement;
   const auto assumed = assumed_.find(name);
-  if (parse && !name.empty() && (assumed != assumed_.end() || prepared_.contains(name))) {
+  if (parse && !name.empty() && (assumed != assumed_.end() || prepared_.named.contains(name))) {
     return std::nullopt;
   }
   StatementPtr statement;
   if (parse) {
     statement = statements_.read(*parse, position_.offset);
-    if (!name.empty()) assume(name, statement);
   } else {
     statement = assumed != assumed_.end() ? assumed->second : prepared_.find(name);
   }
@@ -151,6 +152,7 @@ std::optional<Request> RequestReader::next_extended() {
                   .arguments = bind->arguments,
                   .row_limit = execute->row_limit,
                   .parses = parse.has_value()};
+  assume(request);
   position_.offset = offset;
   absorb_ending(request);
   return request;

@@ -32,18 +32,35 @@ struct Request {
   bool awaited = false;
 };
 
+// A request that stays valid while more arrives in the inbox.
+class KeptRequest : public Request {
+ public:
+  KeptRequest() = default;
+  KeptRequest(const KeptRequest&) = delete;
+  KeptRequest& operator=(const KeptRequest&) = delete;
+  ~KeptRequest() = default;
+
+  void keep(const Request& request) {
+    Request::operator=(request);
+    name = name_ = request.name;
+    arguments = arguments_ = request.arguments;
+  }
+
+ private:
+  std::string name_;
+  std::string arguments_;
+};
+
 // Turns the client's SQL into statements.
 class StatementReader {
  public:
-  StatementReader(Context& context, Inbox& inbox, SessionState& state)
-      : context_(context), inbox_(inbox), state_(state) {}
+  StatementReader(Context& context, Inbox& inbox, SessionState& state, const sql::Dialect& dialect)
+      : context_(context), inbox_(inbox), state_(state), dialect_(dialect) {}
 
   StatementPtr read(const protocol::Parse& parse);
   // These two are for the message at `offset` of the inbox, which is read only once.
   const StatementPtr& read(const protocol::Parse& parse, uint64_t offset);
   const ScriptPtr& read(const Message& query, uint64_t offset);
-
-  sql::Dialect dialect;
 
  private:
   void fill(Statement& statement, const sql::Scanned& scanned);
@@ -51,6 +68,7 @@ class StatementReader {
   Context& context_;
   Inbox& inbox_;
   SessionState& state_;
+  const sql::Dialect& dialect_;
 };
 
 // Reads requests ahead in the inbox, leaving them there. Use it before the inbox changes.
@@ -64,8 +82,8 @@ class RequestReader {
   std::optional<Request> next();
   // Takes in the Flushes and the Sync that have come for a request which ends here.
   void absorb_ending(Request& request);
-  // Tells of a Parse that lies before the starting point, but has not been relayed yet.
-  void assume(std::string_view name, StatementPtr statement);
+  // Tells of a request that lies before the starting point, but has not been relayed yet.
+  void assume(const Request& earlier);
   [[nodiscard]] Position position() const { return position_; }
 
  private:

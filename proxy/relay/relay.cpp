@@ -3,8 +3,8 @@
 #include <span>
 
 #include "pool/ticket.h"
+#include "proxy/relay/failure.h"
 
-// From the client to home, a message at a time.
 namespace pgfan::relay {
 namespace {
 
@@ -20,21 +20,21 @@ bool is_copy_message(char type) {
 
 }  // namespace
 
-Relay::Relay(Context& context, protocol::Buffer& client, std::string application_name)
+Relay::Relay(Context& context, protocol::Buffer& client, const protocol::Parameters& greeting)
     : outbox(client),
+      reported(greeting),
       prepared(context, outbox),
-      statements(context, inbox, state),
+      statements(context, inbox, state, reported.dialect()),
       footprint(context, state),
       context_(context),
-      login_name_(application_name),
-      application_name_(std::move(application_name)) {}
+      replies_(context, *this) {}
 
 void Relay::attach(pool::Backend& home) {
   home_ = &home;
-  home.conversation.set_listener(this);
+  replies_.listen_to(home.conversation);
   home.conversation.keep_own_statements(context_.pools_transactions());
-  prepared.on_new_home();
-  if (transaction_.block == Transaction::Block::failed) {
+  prepared.unnamed.set_on_home(false);
+  if (transaction.failed()) {
     home.conversation.query("begin", Route::hidden);
     fail_home(home.conversation, outbox, std::nullopt);
     home.conversation.sync(Route::hidden);
@@ -50,7 +50,7 @@ pool::Backend& Relay::detach() {
 
 void Relay::catch_up() {
   if (home_ == nullptr || !conversation().drained()) return;
-  stopwatch_.stop(context_);
+  stopwatch.stop(context_);
   prepared.on_drained();
   if (!conversation().idle()) return;
   footprint.on_idle();
@@ -60,7 +60,7 @@ void Relay::catch_up() {
 void Relay::count(const Statement& statement) {
   footprint.add(statement);
   const ShapePtr& shape = statement.shape;
-  stopwatch_.add(timing_ == Timing::here ? shape : nullptr, context_.host.now());
+  stopwatch.add(timing_ == Timing::here ? shape : nullptr, context_.host.now());
   if (shape && shape->expected() >= pool::kSlowStatement) context_.host.set_slow(true);
 }
 
@@ -70,7 +70,7 @@ bool Relay::forward(const Message& message, const pool::Then& on_bound) {
                            ? conversation().drained()
                            : conversation().skipping() && message.type != 'S';
   if (ignored) {
-    drop(message);
+    inbox.discard(message);
     return true;
   }
   if (conversation().backlog() > kMostBacklog) {
@@ -78,21 +78,13 @@ bool Relay::forward(const Message& message, const pool::Then& on_bound) {
     return false;
   }
   if (!send(message, on_bound)) return false;
-  discarding_tail_ = false;
   inbox.pop(message);
   return true;
 }
 
-void Relay::drop(const Message& message) {
-  discarding_tail_ = true;
-  inbox.pop(message);
-}
-
 void Relay::forward_tail() {
-  if (!discarding_tail_) {
-    if (conversation().backlog() > kMostBacklog) return;
-    conversation().send_raw(inbox.tail());
-  }
+  if (conversation().backlog() > kMostBacklog) return;
+  conversation().send_raw(inbox.tail());
   inbox.pop_tail();
 }
 
@@ -110,8 +102,9 @@ bool Relay::send(const Message& message, const pool::Then& on_bound) {
       return send_query(message, 0);
     case 'C':
       if (const auto target = Target::decode(message.body())) {
-        if (target->kind == Target::kStatement)
-          return prepared.close(*home_, message, target->name);
+        if (target->kind == Target::kStatement) {
+          return prepared.close(conversation(), message, target->name);
+        }
         if (target->name.empty()) portal_passed_over_ = false;
       }
       break;
@@ -135,11 +128,11 @@ bool Relay::send_parse(const Message& message) {
   const auto parse = message.whole() ? protocol::Parse::decode(message.body()) : std::nullopt;
   const StatementPtr statement = parse ? statements.read(*parse, inbox.position().offset) : nullptr;
   const std::string_view name = protocol::Reader(message.body()).cstring();
-  const bool follows = context_.pools_transactions();
-  if (!prepared.parse(*home_, message, name, statement, follows)) return false;
+  if (!prepared.parse(*home_, message, name, statement)) return false;
   // One that could not follow the client ties it to this backend.
   const StatementPtr& kept = prepared.find(name);
-  if (!kept || (follows && !name.empty() && !kept->key)) footprint.add(kUnread);
+  if (!kept || (context_.pools_transactions() && !name.empty() && !kept->key))
+    footprint.add(kUnread);
   return true;
 }
 
@@ -148,11 +141,10 @@ bool Relay::send_bind(const Message& message, const pool::Then& then) {
   std::string_view name = bind ? bind->statement : "";
   const StatementPtr& known = prepared.find(name);
   const Statement& statement = known ? *known : kUnread;
-  const bool doomed = transaction_.block == Transaction::Block::failed &&
-                      statement.lead != sql::Lead::transaction_end;
+  const bool doomed = transaction.failed() && statement.lead != sql::Lead::transaction_end;
   if (!prepared.locate(*home_, name, doomed)) return false;
   if (!prepared.may_expose(conversation(), statement)) return false;
-  prepared.expose(*home_, statement);
+  prepared.aliases.expose(*home_, statement);
   count(statement);
   if (bind && bind->portal.empty()) portal_passed_over_ = false;
   if (!bind || name.data() == bind->statement.data()) {
@@ -173,15 +165,14 @@ bool Relay::send_describe(const Message& message) {
   }
   // A failed transaction still describes a statement that has no result.
   const StatementPtr& known = prepared.find(target->name);
-  const bool like_empty =
-      transaction_.block == Transaction::Block::failed && known && known->result_type == "";
+  const bool like_empty = transaction.failed() && known && known->result_type == "";
   const bool drained = conversation().drained();
   if (!prepared.locate(*home_, target->name, like_empty)) {
-    if (drained && transaction_.block != Transaction::Block::failed) prepared.set_describing(known);
+    if (drained && !transaction.failed()) prepared.restorer.set_describing(known);
     return false;
   }
   conversation().describe(*target, Route::shown,
-                          target->name.empty() ? prepared.remember_description() : nullptr);
+                          target->name.empty() ? prepared.unnamed.remember_description() : nullptr);
   return true;
 }
 
@@ -191,9 +182,9 @@ bool Relay::send_execute(const Message& message, pool::Then then) {
     portal_passed_over_ = false;
     conversation().execute({}, Route::quiet);
   }
-  prepared.on_execute();
+  prepared.aliases.on_execute();
   // A further Execute of a portal is work too.
-  if (!busy()) stopwatch_.add(nullptr, context_.host.now());
+  if (!busy()) stopwatch.add(nullptr, context_.host.now());
   conversation().send(message.bytes, {.request = 'E', .then = std::move(then)});
   return true;
 }
@@ -205,20 +196,19 @@ bool Relay::send_query(const Message& message, size_t first_piece) {
     if (!prepared.may_expose(conversation(), *piece.statement)) return false;
   }
   for (const Script::Piece& piece : pieces) {
-    prepared.expose(*home_, *piece.statement);
+    prepared.aliases.expose(*home_, *piece.statement);
     count(*piece.statement);
   }
-  prepared.on_execute();
+  prepared.aliases.on_execute();
   if (!pieces.empty()) portal_passed_over_ = false;
-  pool::Then then = prepared.drop_unnamed(conversation());
+  pool::Then then = prepared.unnamed.change(conversation(), nullptr);
   if (first_piece == 0) {
     conversation().send(message.bytes, {.request = 'Q', .then = std::move(then)});
     return true;
   }
-  // A Query of one statement is no implicit transaction block, so something goes in front.
-  constexpr std::string_view kFiller = "select;";
+  constexpr std::string_view kFiller = Replies::kFiller;
   const std::string_view text = protocol::Reader(message.body()).cstring();
-  hiding_filler_ = true;
+  replies_.expect_filler();
   conversation().query(std::string(kFiller).append(text.substr(pieces.front().offset)), Route::rest,
                        std::move(then),
                        pieces.front().position - static_cast<int32_t>(kFiller.size()));
@@ -235,6 +225,80 @@ bool Relay::forward_until(uint64_t offset, const pool::Then& on_bound) {
 bool Relay::forward(const Request& request) {
   if (request.script) return forward(*inbox.front());
   return forward_until(request.end.offset);
+}
+
+bool Relay::open(const Request& request, pool::Then on_bound) {
+  timing_ = Timing::by_caller;
+  bool opened = true;
+  if (request.script) {
+    const int32_t position = request.script->pieces[request.begin.piece].position;
+    inbox.split_at(request.begin.piece);
+    prepared.unnamed.define(nullptr);
+    count(*request.statement);
+    conversation().parse({"", request.statement->text}, Route::piece, nullptr, position);
+    conversation().bind({}, Route::piece, std::move(on_bound), position);
+    conversation().describe({}, Route::piece);
+  } else {
+    opened = forward_until(request.execute_at, on_bound);
+  }
+  timing_ = Timing::here;
+  return opened;
+}
+
+void Relay::execute(const Request& request, pool::Then on_done) {
+  if (request.script) {
+    const int32_t position = request.script->pieces[request.begin.piece].position;
+    conversation().execute({}, Route::piece, std::move(on_done), position);
+    inbox.split_at(request.begin.piece + 1);
+  } else {
+    const Message message = *inbox.front();
+    send_execute(message, std::move(on_done));
+    inbox.pop(message);
+  }
+}
+
+void Relay::pass_over(const Request& request) {
+  if (request.script) return inbox.split_at(request.begin.piece + 1);
+  portal_passed_over_ = true;
+  inbox.pop(*inbox.front());
+}
+
+void Relay::finish(const Request& request) {
+  if (request.script) {
+    if (request.syncs && inbox.position() < request.end) end_split_query();
+    return;
+  }
+  while (inbox.position() < request.end) {
+    const Message message = *inbox.front();
+    if (message.type == 'S') conversation().sync(Route::shown);
+    inbox.pop(message);
+  }
+}
+
+void Relay::end_split_query() {
+  conversation().sync(Route::shown);
+  // A Query leaves a portal only if executing it failed. Before the Sync, an error would have the
+  // Close skipped.
+  if (!replies_.take_failed_piece() && transaction.block != Transaction::Block::none) {
+    conversation().close({}, Route::hidden);
+    conversation().sync(Route::hidden);
+  }
+  inbox.pop(*inbox.front());
+}
+
+bool Relay::forward_rest() {
+  // The server would skip a Query that follows an error in the extended protocol.
+  if (!conversation().drain()) return false;
+  const Message message = *inbox.front();
+  const size_t piece = inbox.position().piece;
+  if (conversation().skipping() ||
+      piece == inbox.script_at(inbox.position().offset)->pieces.size()) {
+    end_split_query();
+    return true;
+  }
+  if (!send_query(message, piece)) return false;
+  inbox.pop(message);
+  return true;
 }
 
 }  // namespace pgfan::relay

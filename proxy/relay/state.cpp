@@ -3,7 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
@@ -37,23 +36,6 @@ from pg_catalog.pg_depend where refclassid operator(pg_catalog.=) 2615::pg_catal
 union all
 select '?default_role', null, true from pg_catalog.pg_db_role_setting
 where pg_catalog.textregexeq(setconfig::pg_catalog.text, '[{,"]role='))";
-
-// set_config returns the value as it then reads.
-constexpr std::string_view kApply = R"(
-select pg_catalog.bool_and(case
- when h is null then pg_catalog.current_setting(n, true) is null
- when pg_catalog.texteq(pg_catalog.current_setting(n, true), v) then true
- else pg_catalog.texteq(pg_catalog.set_config(n, v, $3), v) end)
-from (select n, h, pg_catalog.convert_from(pg_catalog.decode(h, 'hex'), pg_catalog.getdatabaseencoding()) v
- from rows from (pg_catalog.unnest($1::pg_catalog.text[]), pg_catalog.unnest($2::pg_catalog.text[])) s(n, h)) s)";
-
-void append_element(std::string& array, std::string_view element) {
-  array.append(array.empty() ? "{" : ",").append(element);
-}
-
-std::string closed(const std::string& array) {
-  return array.empty() ? "{}" : array + "}";
-}
 
 // These belong to one transaction, or are kept track of by other means.
 bool stays_behind(const std::string& name) {
@@ -91,42 +73,6 @@ void take_changed(const protocol::Rows& rows, Reading& reading) {
 
 }  // namespace
 
-void Settings::set(std::string_view name, std::string_view text) {
-  values_[std::string(name)] = absl::BytesToHexString({text.data(), text.size()});
-}
-
-std::string Settings::text(const std::string& name) const {
-  const auto found = values_.find(name);
-  return found == values_.end() ? "" : absl::HexStringToBytes(found->second.value_or(""));
-}
-
-std::string Settings::fingerprint() const {
-  std::string fingerprint;
-  for (const auto& [name, value] : values_) {
-    absl::StrAppend(&fingerprint, name, "=", value.value_or("?"), " ");
-  }
-  return fingerprint;
-}
-
-protocol::Command Settings::command(Scope scope) const {
-  std::string names;
-  std::string values;
-  const auto append = [&](const std::string& name, const std::optional<std::string>& value) {
-    append_element(names, name);
-    append_element(values, value ? absl::StrCat("\"", *value, "\"") : "NULL");
-  };
-  // These go last, because they may give up the right to set the others.
-  const std::array<std::string, 2> identity = {"session_authorization", "role"};
-  for (const auto& [name, value] : values_) {
-    if (std::ranges::count(identity, name) == 0) append(name, value);
-  }
-  for (const std::string& name : identity) {
-    if (has(name)) append(name, values_.at(name));
-  }
-  return {std::string(kApply),
-          {closed(names), closed(values), scope == Scope::transaction ? "t" : "f"}};
-}
-
 bool Reading::shadows(const sql::Verdict& verdict) const {
   if (temporary_names.empty()) return false;
   return temporary_child || verdict.resolves_values || verdict.effects.opaque ||
@@ -155,11 +101,11 @@ void SessionState::ask(pool::Conversation& home, pool::Route route, const std::s
       if (answer.ok()) scan_ = std::make_shared<const protocol::Rows>(std::move(answer.rows));
     });
   }
-  std::string names = absl::StrCat("{transaction_isolation,", kMaxFanout, ",", kIndependent);
-  for (const std::string_view name : sql::kMirroredSettings) append_element(names, name);
-  for (const auto& [name, use] : names_) append_element(names, name);
+  std::vector<std::string> names = {"transaction_isolation", kMaxFanout, kIndependent};
+  names.insert(names.end(), sql::kMirroredSettings.begin(), sql::kMirroredSettings.end());
+  for (const auto& [name, use] : names_) names.push_back(name);
   // The statement sent right behind this may disturb the session before the answer is in.
-  home.run({std::string(kAskNamed), {closed(names), export_snapshot ? "t" : "f"}}, route,
+  home.run({std::string(kAskNamed), {array_literal(names), export_snapshot ? "t" : "f"}}, route,
            [this, &role, done = std::move(done), kept = scan_,
             version = version_](const pool::Answer& answer) {
              const auto scan = kept ? kept : scan_;
@@ -208,33 +154,6 @@ void SessionState::take_named(const protocol::Rows& rows, const std::string& rol
                           (name == "session_authorization" && named.text(name) != role);
     if (switched || (is_custom && is_set)) reading.changed.set_encoded(name, value);
   }
-}
-
-bool is_stained(const pool::Backend& backend, const Shapes& shapes, uint64_t client) {
-  const pool::Residue& residue = backend.residue;
-  const bool surprised = residue.last_client != 0 && residue.surprises != shapes.surprises();
-  return surprised || (residue.stained && residue.last_client != client);
-}
-
-void wipe_settings(pool::Backend& backend, const Shapes& shapes) {
-  pool::Residue& residue = backend.residue;
-  residue.stained = is_stained(backend, shapes);
-  if (residue.settings.empty() && !residue.stained) return;
-  pool::Conversation& conversation = backend.conversation;
-  conversation.query("reset statement_timeout; reset session authorization; reset role; reset all",
-                     pool::Route::hidden, [&conversation](const pool::Answer& answer) {
-                       if (!answer.ok()) conversation.lose(answer.error);
-                     });
-  if (residue.stained) residue.planned_under = "?";
-  residue.settings.clear();
-  residue.stained = false;
-  residue.last_client = 0;
-  backend.application_name = backend.login_name;
-}
-
-void discard_foreign_plans(pool::Backend& backend, const std::string& fingerprint) {
-  if (std::exchange(backend.residue.planned_under, fingerprint) == fingerprint) return;
-  backend.conversation.query("discard plans", pool::Route::hidden);
 }
 
 }  // namespace pgfan::relay

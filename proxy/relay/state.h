@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "metrics/labels.h"
-#include "pool/backend.h"
+#include "pool/conversation.h"
+#include "proxy/relay/settings.h"
 #include "proxy/relay/shape.h"
 
 namespace pgfan::relay {
@@ -17,30 +17,6 @@ namespace pgfan::relay {
 // Ordinary custom settings, so the server gives them their scope, SHOW and RESET.
 inline constexpr const char* kMaxFanout = "pgfan.max_fanout";
 inline constexpr const char* kIndependent = "pgfan.independent";
-
-// Values by name, as the hexadecimal of the server's own bytes so that no encoding can alter them.
-// A custom setting that was never set has no value.
-class Settings {
- public:
-  void set(std::string_view name, std::string_view text);
-  void set_encoded(const std::string& name, std::optional<std::string> value) {
-    values_[name] = std::move(value);
-  }
-  void erase(const std::string& name) { values_.erase(name); }
-  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
-  // Empty if it has no value.
-  [[nodiscard]] std::string text(const std::string& name) const;
-  [[nodiscard]] const auto& values() const { return values_; }
-
-  // Equal for equal settings, and empty for none.
-  [[nodiscard]] std::string fingerprint() const;
-  enum class Scope : uint8_t { transaction, session };
-  // Applies them and reads them back; its value is "t" if all match.
-  [[nodiscard]] protocol::Command command(Scope scope) const;
-
- private:
-  std::map<std::string, std::optional<std::string>> values_;
-};
 
 // What home said about its session at one moment.
 struct Reading {
@@ -115,12 +91,5 @@ class SessionState {
   bool unstable_ = false;
   bool overflowed_ = false;
 };
-
-// Takes an earlier client's settings off a backend. If that fails, the backend is lost.
-void wipe_settings(pool::Backend& backend, const Shapes& shapes);
-// Whether a backend may have settings that its residue does not show, left by anyone but `client`.
-bool is_stained(const pool::Backend& backend, const Shapes& shapes, uint64_t client = 0);
-// Plans cached inside functions keep the constants that they folded under other settings.
-void discard_foreign_plans(pool::Backend& backend, const std::string& fingerprint);
 
 }  // namespace pgfan::relay

@@ -33,6 +33,11 @@ struct Statement {
   uint32_t serial = 0;
   Time parsed_at;
 
+  // From the answer to a Describe of the statement.
+  void take_description(const pool::Answer& answer) {
+    types = answer.parameters;
+    result_type = protocol::result_type(answer.columns);
+  }
   // BEGIN, COMMIT and their kin need no verdict.
   [[nodiscard]] bool controls_transaction() const {
     return lead == sql::Lead::begin || lead == sql::Lead::transaction_end;

@@ -21,10 +21,13 @@ class WriteSet {
     return 1 + (std::hash<std::string>()(table) % (kBuckets - 1));
   }
 
-  void add_everything() { buckets_.set(kEverything); }
-  void add(const sql::Verdict& verdict) {
-    if (verdict.effects.opaque || verdict.effects.ddl) add_everything();
-    for (const std::string& table : verdict.tables_written) buckets_.set(bucket(table));
+  // With no verdict, every table.
+  void add(const sql::Verdict* verdict) {
+    if (verdict == nullptr || verdict->effects.opaque || verdict->effects.ddl) {
+      buckets_.set(kEverything);
+    } else {
+      for (const std::string& table : verdict->tables_written) buckets_.set(bucket(table));
+    }
   }
   [[nodiscard]] const std::bitset<kBuckets>& buckets() const { return buckets_; }
 

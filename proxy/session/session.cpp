@@ -3,6 +3,8 @@
 #include "proxy/fanout/group_commit.h"
 #include "proxy/fanout/independent.h"
 #include "proxy/fanout/wave.h"
+#include "proxy/relay/failure.h"
+#include "proxy/relay/residue.h"
 
 namespace pgfan::session {
 namespace {
@@ -10,22 +12,17 @@ namespace {
 using protocol::Error;
 using Action = fanout::Plan::Action;
 
-std::string value_of(const protocol::Parameters& parameters, std::string_view name) {
-  const auto found = parameters.find(name);
-  return found == parameters.end() ? "" : found->second;
-}
-
 }  // namespace
 
 Session::Session(relay::Context& context, protocol::Buffer& out,
                  const protocol::Parameters& startup, const protocol::Parameters& greeting)
     : context_(context),
-      relay_(context, out, value_of(greeting, "application_name")),
+      relay_(context, out, greeting),
+      stand_in_(relay_),
       planner_(context, relay_),
       tenancy_(context, relay_) {
-  relay_.greet(greeting);
   if (startup.contains(relay::kIndependent) ||
-      value_of(startup, "options").find(relay::kIndependent) != std::string::npos) {
+      relay::value_of(startup, "options").find(relay::kIndependent) != std::string::npos) {
     relay_.state.note_written(relay::kIndependent);
   }
 }
@@ -72,7 +69,7 @@ bool Session::step() {
     if (relay_.inbox.position().offset > before) return true;
     return input_ != Input::open && relay_.inbox.tail().empty() && leave(nullptr);
   }
-  if (release_home() || relay_.discard_refused()) return true;
+  if (release_home()) return true;
   const std::optional<relay::Message> message = relay_.inbox.front();
   if (!message) return on_nothing_to_do();
   if (message->type == 'X') return leave(nullptr);
@@ -80,8 +77,8 @@ bool Session::step() {
     const Error error = Error::fatal("08P01", "invalid frontend message type or length");
     return leave(&error);
   }
-  if (relay_.inbox.position().offset < cancel_before_) return serve_cancel();
   if (relay_.home() == nullptr) return serve_without_home(*message);
+  if (relay_.inbox.position().offset < cancel_before_) return serve_cancel(*message);
   return !must_pause() && serve(*message);
 }
 
@@ -112,12 +109,9 @@ bool Session::serve(const relay::Message& message) {
     }
   }
   if (guesses.empty()) return carry_out(*first, plan);
-  if (!relay_.conversation().drained()) {
-    relay_.conversation().flush();
-    return false;
-  }
-  episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, read_ahead_.get(),
-                                            fanout::Requests{*first}, std::move(guesses));
+  if (!relay_.conversation().drain()) return false;
+  episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, fanout::Requests{*first},
+                                            read_ahead_.get(), std::move(guesses));
   return true;
 }
 
@@ -130,8 +124,7 @@ bool Session::carry_out(const relay::Request& first, const fanout::Plan& plan) {
       }
       return true;
     case Action::wave:
-      episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, nullptr, plan.requests,
-                                                std::vector<fanout::Guess>());
+      episode_ = std::make_unique<fanout::Wave>(context_, relay_, planner_, plan.requests);
       return true;
     case Action::independent:
       episode_ =
@@ -148,11 +141,8 @@ bool Session::carry_out(const relay::Request& first, const fanout::Plan& plan) {
 bool Session::serve_without_home(const relay::Message& message) {
   // Replies that a client does not read must not pile up.
   if (relay_.outbox.full()) return false;
-  if (message.type == 'S') relay_.answer_ready();
-  if (std::string_view("SHdcf").find(message.type) != std::string_view::npos) {
-    relay_.drop(message);
-    return true;
-  }
+  if (stand_in_.serve(message)) return true;
+  if (relay_.inbox.position().offset < cancel_before_) return serve_cancel(message);
   if (tenancy_.is_stranded()) {
     const Error error = Error::fatal("08006", "pgfan cannot restore this session's settings");
     return leave(&error);
@@ -183,7 +173,7 @@ void Session::on_home(pool::Backend& home) {
 void Session::on_no_home(const Error& error) {
   stage_ = Stage::serving;
   // The session itself is intact, so the client may try again.
-  relay_.refuse(Error(error).with_severity("ERROR"));
+  stand_in_.refuse(Error(error).with_severity("ERROR"));
 }
 
 bool Session::release_home() {
@@ -212,13 +202,8 @@ bool Session::on_nothing_to_do() {
 
 // Ends the session once home has answered what the client sent before.
 bool Session::leave(const Error* error) {
-  if (relay_.home() != nullptr && !relay_.inbox.in_tail()) {
-    pool::Conversation& home = relay_.conversation();
-    if (!home.drained() && !home.copying_in()) {
-      home.flush();
-      return false;
-    }
-  }
+  const bool can_answer = relay_.home() != nullptr && !relay_.inbox.in_tail();
+  if (can_answer && !relay_.conversation().drain_unless_copying()) return false;
   // Clients that connect for one request would otherwise never have their last statement judged.
   if (planner_.research.inquiring() && error == nullptr) return false;
   end(error, pool::Return::reset);
@@ -278,17 +263,16 @@ bool Session::cancel_home() {
   return relay_.busy();
 }
 
-bool Session::serve_cancel() {
+bool Session::serve_cancel(const relay::Message& message) {
   const bool has_home = relay_.home() != nullptr;
-  if (has_home && !relay_.conversation().drained() && !relay_.conversation().copying_in()) {
-    relay_.conversation().flush();
-    return false;
-  }
+  if (has_home && !relay_.conversation().drain_unless_copying()) return false;
   cancel_before_ = 0;
-  const bool runs_something =
-      std::string_view("QPBEF").find(relay_.inbox.front()->type) != std::string_view::npos;
-  if (runs_something && !(has_home && relay_.conversation().skipping()))
-    relay_.refuse(relay::cancelled());
+  if (std::string_view("QPBEF").find(message.type) == std::string_view::npos) return true;
+  if (!has_home) {
+    stand_in_.refuse(relay::cancelled());
+  } else if (!relay_.conversation().skipping()) {
+    relay::refuse_on_home(relay_, relay::cancelled());
+  }
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include "proxy/fanout/episode.h"
 #include "proxy/fanout/planner.h"
 #include "proxy/fanout/read_ahead.h"
+#include "proxy/relay/refusal.h"
 #include "proxy/session/tenancy.h"
 
 namespace pgfan::session {
@@ -42,7 +43,9 @@ class Session {
   [[nodiscard]] bool in_episode() const { return episode_ != nullptr; }
   [[nodiscard]] const pool::Backend* home() const { return relay_.home(); }
   [[nodiscard]] std::optional<metrics::PinReason> pin() const { return tenancy_.pin(); }
-  [[nodiscard]] const std::string& application_name() const { return relay_.application_name(); }
+  [[nodiscard]] const std::string& application_name() const {
+    return relay_.reported.application_name();
+  }
 
  private:
   enum class Input : uint8_t { open, ended, broken };
@@ -55,7 +58,7 @@ class Session {
   bool on_nothing_to_do();
   bool serve_without_home(const relay::Message& message);
   bool cancel_home();
-  bool serve_cancel();
+  bool serve_cancel(const relay::Message& message);
   bool serve(const relay::Message& message);
   bool carry_out(const relay::Request& first, const fanout::Plan& plan);
   bool leave(const protocol::Error* error);
@@ -63,6 +66,7 @@ class Session {
 
   relay::Context& context_;
   relay::Relay relay_;
+  relay::StandIn stand_in_;
   fanout::Planner planner_;
   Tenancy tenancy_;
   std::unique_ptr<fanout::ReadAhead> read_ahead_;

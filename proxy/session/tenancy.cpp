@@ -1,5 +1,7 @@
 #include "proxy/session/tenancy.h"
 
+#include "proxy/relay/residue.h"
+
 namespace pgfan::session {
 namespace {
 
@@ -33,7 +35,7 @@ void Tenancy::set_pin(std::optional<PinReason> pin) {
 
 // The server may shorten a name or replace parts of it, so it is not read back.
 void Tenancy::rename(pool::Backend& home) {
-  home.application_name = relay_.application_name();
+  home.application_name = relay_.reported.application_name();
   home.conversation.run(
       {"select pg_catalog.set_config('application_name', $1, false)", {home.application_name}},
       Route::hidden);
@@ -49,14 +51,10 @@ void Tenancy::move_in(pool::Backend& home) {
   residue.surprises = shapes.surprises();
   const bool wiped = !conversation.drained();
   relay::discard_foreign_plans(home, fingerprint_);
-  // currval and lastval must never give another client's value, or an old one of this client's.
-  if (residue.sequence_loan != 0 && residue.sequence_loan != sequence_loan_) {
-    conversation.query("discard sequences", Route::hidden);
-    residue.sequence_loan = 0;
-  }
+  relay::discard_foreign_sequences(home, sequence_loan_);
   residue.last_client = context_.client;
 
-  const bool renamed = home.application_name != relay_.application_name();
+  const bool renamed = home.application_name != relay_.reported.application_name();
   if (!wiped && !renamed && (fits || !settings_)) {
     relay_.attach(home);
     stage_ = Stage::lent;
@@ -106,7 +104,7 @@ void Tenancy::weigh_marks() {
     for (const auto& name : context_.database.shapes.setting_names())
       relay_.state.note_written(name);
   }
-  if (relay_.take_discard()) lasting_pin_.reset();
+  if (marks.discarded_all) lasting_pin_.reset();
   if (marks.began_with_sequence_read) lasting_pin_ = PinReason::sequence_value;
   if (did.sets_unknown_name || relay_.state.overflowed()) lasting_pin_ = PinReason::unknown_state;
   if (marks.wrote) {
@@ -117,7 +115,7 @@ void Tenancy::weigh_marks() {
   const bool may_have_set = did.sets_session || did.sets_unknown_name || did.opaque;
   home.residue.stained = home.residue.stained || may_have_set || did.sets_local;
 
-  const bool concealed = relay_.prepared.conceal(home);
+  const bool concealed = relay_.prepared.aliases.conceal(home.conversation);
   if (may_have_set || did.changes_session_objects || concealed ||
       home.conversation.may_owe_ready() || (pin_ == PinReason::unknown_state && !lasting_pin_)) {
     return ask();
@@ -130,7 +128,7 @@ void Tenancy::ask() {
   pool::Conversation& home = relay_.conversation();
   auto reading = std::make_shared<std::shared_ptr<const relay::Reading>>();
   // RESET goes back to the name under which the backend logged in, which may be another client's.
-  if (relay_.home()->application_name != relay_.application_name()) rename(*relay_.home());
+  if (relay_.home()->application_name != relay_.reported.application_name()) rename(*relay_.home());
   relay_.state.disturb();
   relay_.state.ask(home, Route::hidden, context_.role, false,
                    [reading](auto answer) { *reading = std::move(answer); });

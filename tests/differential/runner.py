@@ -30,6 +30,8 @@ _END = wire.close_portal("end") * _END_LENGTH + wire.FLUSH
 # which the backend was opened. So all clients have the same.
 _NAME = {"application_name": "differential"}
 
+_RESET = "call reset_everything()"
+
 _FINAL = (
     Batch((Item("synced", "", (wire.describe_statement(),)),)),
     Batch(tuple(Item("query", sql) for sql in FINAL_STATE)),
@@ -91,9 +93,13 @@ class Runner(contextlib.ExitStack):
 
     def play(self, script: Script) -> Optional[Difference]:
         for janitor in self._janitors:
-            janitor.send(wire.query("call reset_everything()"))
+            janitor.send(wire.query(_RESET))
         for janitor in self._janitors:
-            janitor.until_ready().checked()
+            reply = janitor.until_ready()
+            # The last session may still have been at work when it left.
+            while reply.sqlstates == ["40P01"]:
+                reply = janitor.query(_RESET)
+            reply.checked()
         pooled = self.profile.mode == "transaction"
         with contextlib.ExitStack() as stack:
             direct, proxied = (stack.enter_context(address.connect(script.startup, **_NAME))
