@@ -14,16 +14,12 @@ namespace {
 constexpr int kBlindDials = 4;
 // After this, one more dial may find out whether others have left the server.
 constexpr Duration kCeilingTrust = std::chrono::seconds(1);
-// How far a search looks for a better match.
+// How far down the line a search looks for someone who can use an idle backend.
 constexpr size_t kSearchDepth = 32;
 // How often the first in line lets others take a backend that it could only close and replace.
 constexpr int kMostOvertakes = 16;
 // Idle backends of one identity beyond which a new one replaces an old one.
 constexpr size_t kSpareIdle = 8;
-
-bool is_slow(const Ticket& ticket) {
-  return ticket.expected && ticket.expected->load(std::memory_order_relaxed) >= kSlowStatement;
-}
 
 }  // namespace
 
@@ -55,7 +51,7 @@ void Pool::sweep() {
   const std::scoped_lock lock(mutex_);
   const Time now = Clock::now();
   for (const auto& [startup, identity] : identities_) {
-    for (Connection* connection : std::vector(identity->idle_)) {
+    for (Connection* connection : std::vector(identity->idle_.all())) {
       const bool unused = now - connection->idle_since >= limits_.idle_timeout;
       if (unused || is_outdated(*connection, now)) evict(*connection);
     }
@@ -87,7 +83,7 @@ bool Pool::paused() {
 
 bool Pool::take_burst(size_t size) {
   const std::scoped_lock lock(mutex_);
-  return quick_.empty() && slow_.empty() && std::exchange(most_waiting_, 0) >= size;
+  return line_.take_burst(size);
 }
 
 std::shared_ptr<Identity> Pool::identity(const protocol::Parameters& startup) {
@@ -109,14 +105,14 @@ std::shared_ptr<const protocol::Parameters> Pool::greeting(const Identity& ident
 
 int Pool::helper_share() {
   const std::scoped_lock lock(mutex_);
-  if (!quick_.empty() || !slow_.empty() || on_paused_) return 0;
+  if (!line_.empty() || on_paused_) return 0;
   const int most = std::min(limits_.max_helpers, slow_limit());
   return std::max(std::min(most, 1), most / std::max(1, fanning_.load()));
 }
 
 bool Pool::has_waiters() {
   const std::scoped_lock lock(mutex_);
-  return !quick_.empty() || !slow_.empty() || on_paused_;
+  return !line_.empty() || on_paused_;
 }
 
 int Pool::limit() {
@@ -161,27 +157,8 @@ void Pool::count(Claim claim, int change) {
   if (claim.slow) slow_loans_ += change;
 }
 
-// Prefers what saves work: the same thread, then the same name, then the same client.
-Connection* Pool::pick_idle(const Want& want, bool exact_name, const Depot* depot) {
-  Connection* best = nullptr;
-  int best_score = -1;
-  for (Connection* idle :
-       want.identity->idle_ | std::views::reverse | std::views::take(kSearchDepth)) {
-    if (exact_name && idle->backend.login_name != want.application_name) continue;
-    const int score = (idle->depot == depot ? 4 : 0) +
-                      (idle->backend.application_name == want.application_name ? 2 : 0) +
-                      (idle->backend.residue.last_client == want.client ? 1 : 0);
-    if (score <= best_score) continue;
-    best = idle;
-    best_score = score;
-    if (score == 7) break;
-  }
-  return best;
-}
-
 void Pool::unlist(Connection& connection) {
-  std::vector<Connection*>& idle = connection.identity->idle_;
-  idle.erase(std::prev(std::find(idle.rbegin(), idle.rend(), &connection).base()));
+  connection.identity->idle_.remove(connection);
   --idle_;
 }
 
@@ -195,8 +172,9 @@ bool Pool::evict_oldest(Time idle_before) {
   if (idle_ == 0) return false;
   Connection* oldest = nullptr;
   for (const auto& [startup, identity] : identities_) {
-    if (identity->idle_.empty() || identity->idle_.front()->idle_since > idle_before) continue;
-    oldest = identity->idle_.front();
+    const std::vector<Connection*>& idle = identity->idle_.all();
+    if (idle.empty() || idle.front()->idle_since > idle_before) continue;
+    oldest = idle.front();
     idle_before = oldest->idle_since;
   }
   if (oldest != nullptr) evict(*oldest);
@@ -205,9 +183,9 @@ bool Pool::evict_oldest(Time idle_before) {
 
 Connection* Pool::take_idle(const Want& want, Claim claim, const Depot& depot) {
   const std::scoped_lock lock(mutex_);
-  const bool next_in_line = quick_.empty() && (slow_.empty() || !claim.slow);
-  if (!next_in_line || !allows(claim)) return nullptr;
-  Connection* connection = pick_idle(want, want.exact_name && !claim.helper, &depot);
+  if (!line_.is_clear_for(claim) || !allows(claim)) return nullptr;
+  Connection* connection =
+      want.identity->idle_.pick(want, want.exact_name && !claim.helper, &depot);
   if (connection == nullptr || connection->depot != &depot) return nullptr;
   unlist(*connection);
   count(claim, 1);
@@ -217,14 +195,13 @@ Connection* Pool::take_idle(const Want& want, Claim claim, const Depot& depot) {
 bool Pool::request(const std::shared_ptr<Ticket>& ticket) {
   const std::scoped_lock lock(mutex_);
   if (ticket->use != Use::helper) {
-    if (ticket->number == 0) ticket->number = ++tickets_;
-    enqueue(quick_, ticket);
+    line_.join(ticket);
     dispatch();
     return true;
   }
   ticket->claim = {.helper = true, .slow = true};
-  if (!quick_.empty() || !slow_.empty() || !allows(ticket->claim)) return false;
-  Connection* idle = pick_idle(ticket->want, false, ticket->depot);
+  if (!line_.empty() || !allows(ticket->claim)) return false;
+  Connection* idle = ticket->want.identity->idle_.pick(ticket->want, false, ticket->depot);
   if (idle == nullptr && !may_dial(*ticket->want.identity, kServerReserve)) {
     // Makes room for the next wave out of what another identity has stopped using.
     evict_oldest(Clock::now() - kCeilingTrust);
@@ -234,23 +211,14 @@ bool Pool::request(const std::shared_ptr<Ticket>& ticket) {
   return true;
 }
 
-void Pool::enqueue(Ticket::Queue& queue, const std::shared_ptr<Ticket>& ticket) {
-  auto place = queue.end();
-  while (place != queue.begin() && (*std::prev(place))->number > ticket->number) --place;
-  ticket->claim = {.slow = &queue == &slow_};
-  ticket->place = queue.insert(place, ticket);
-  ticket->queue = &queue;
-  most_waiting_ = std::max(most_waiting_, queue.size());
-}
-
 void Pool::withdraw(Ticket& ticket) {
   const std::scoped_lock lock(mutex_);
-  if (Ticket::Queue* queue = std::exchange(ticket.queue, nullptr)) queue->erase(ticket.place);
+  WaitingLine::leave(ticket);
 }
 
 // With no connection, grants the right to open one.
 void Pool::grant(std::shared_ptr<Ticket> ticket, Connection* connection) {
-  if (Ticket::Queue* queue = std::exchange(ticket->queue, nullptr)) queue->erase(ticket->place);
+  WaitingLine::leave(*ticket);
   count(ticket->claim, 1);
   if (connection != nullptr) {
     unlist(*connection);
@@ -258,7 +226,7 @@ void Pool::grant(std::shared_ptr<Ticket> ticket, Connection* connection) {
     return;
   }
   Identity& identity = *ticket->want.identity;
-  if (identity.idle_.size() > kSpareIdle) evict(*identity.idle_.front());
+  if (identity.idle_.all().size() > kSpareIdle) evict(*identity.idle_.all().front());
   ++open_;
   ++dialing_;
   ++identity.dialing_;
@@ -272,16 +240,17 @@ void Pool::grant(std::shared_ptr<Ticket> ticket, Connection* connection) {
 
 bool Pool::serve_idle(const std::shared_ptr<Ticket>& ticket) {
   if (ticket->use == Use::login && !trusts(ticket->want)) return false;
-  Connection* idle = pick_idle(ticket->want, ticket->want.exact_name, ticket->depot);
+  Connection* idle =
+      ticket->want.identity->idle_.pick(ticket->want, ticket->want.exact_name, ticket->depot);
   if (idle != nullptr) grant(ticket, idle);
   return idle != nullptr;
 }
 
 // Replacing a backend costs as much as a hundred statements, and the first in line will soon get
 // one of its own kind back.
-bool Pool::serve_alike(Ticket::Queue& queue, Ticket& first) {
+bool Pool::serve_alike(Ticket& first) {
   if (first.want.identity->open_ == 0 || first.overtaken >= kMostOvertakes) return false;
-  for (const auto& ticket : queue | std::views::take(kSearchDepth)) {
+  for (const auto& ticket : *first.queue | std::views::take(kSearchDepth)) {
     if (!serve_idle(std::shared_ptr(ticket))) continue;
     ++first.overtaken;
     return true;
@@ -295,33 +264,20 @@ void Pool::dispatch() {
     for (const auto& done : std::exchange(*on_paused_, {})) done();
     return;
   }
-  // Those before these places wait for a closing backend to make room.
-  size_t quick_place = 0;
-  size_t slow_place = 0;
-  const auto at = [](Ticket::Queue& queue, size_t place) {
-    return place < queue.size() ? *std::next(queue.begin(), static_cast<int>(place)) : nullptr;
-  };
-  while (true) {
-    std::shared_ptr<Ticket> next = at(quick_, quick_place);
-    if (next && is_slow(*next)) {
-      quick_.erase(next->place);
-      enqueue(slow_, next);
-      if (!allows(next->claim)) metrics_.slow_waits.Increment();
-      continue;
-    }
-    auto slow = allows({.slow = true}) ? at(slow_, slow_place) : nullptr;
-    if (slow && (!next || slow->number < next->number)) next = std::move(slow);
-    if (!next) return;
+  if (line_.empty()) return;
+  // Those that it passes wait for a closing backend to make room.
+  WaitingLine::Cursor cursor;
+  while (const std::shared_ptr<Ticket> next = line_.next(cursor, allows({.slow = true}))) {
     if (serve_idle(next)) continue;
     if (may_dial(*next->want.identity, 0)) {
       grant(next, nullptr);
       continue;
     }
-    if (idle_ > 0 && serve_alike(*next->queue, *next)) continue;
-    const bool room_coming = static_cast<size_t>(closing_) > quick_place + slow_place;
+    if (idle_ > 0 && serve_alike(*next)) continue;
+    const bool room_coming = static_cast<size_t>(closing_) > cursor.passed();
     const bool blind = !next->want.identity->ceiling_ && next->want.identity->dialing_ > 0;
     if (blind || (!room_coming && !evict_oldest(Time::max()))) return;
-    ++(next->queue == &slow_ ? slow_place : quick_place);
+    cursor.pass(*next);
   }
 }
 
@@ -344,7 +300,7 @@ bool Pool::put_idle(Connection& connection, Claim claim) {
   count(claim, -1);
   connection.idle_since = Clock::now();
   if (is_outdated(connection, connection.idle_since)) return false;
-  connection.identity->idle_.push_back(&connection);
+  connection.identity->idle_.add(connection);
   ++idle_;
   dispatch();
   return true;
@@ -352,7 +308,7 @@ bool Pool::put_idle(Connection& connection, Claim claim) {
 
 bool Pool::remove_idle(Connection& connection) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::count(connection.identity->idle_, &connection) == 0) return false;
+  if (std::ranges::count(connection.identity->idle_.all(), &connection) == 0) return false;
   unlist(connection);
   return true;
 }

@@ -9,7 +9,7 @@
 
 #include "metrics/metrics.h"
 #include "pool/dial.h"
-#include "pool/ticket.h"
+#include "pool/waiting_line.h"
 
 namespace pgfan::pool {
 
@@ -83,14 +83,12 @@ class Pool {
   [[nodiscard]] bool may_dial(const Identity& identity, int reserve) const;
   [[nodiscard]] bool is_outdated(const Connection& connection, Time now) const;
   void count(Claim claim, int change);
-  Connection* pick_idle(const Want& want, bool exact_name, const Depot* depot);
   void unlist(Connection& connection);
   void evict(Connection& connection);
   bool evict_oldest(Time idle_before);
-  void enqueue(Ticket::Queue& queue, const std::shared_ptr<Ticket>& ticket);
   void grant(std::shared_ptr<Ticket> ticket, Connection* connection);
   bool serve_idle(const std::shared_ptr<Ticket>& ticket);
-  bool serve_alike(Ticket::Queue& queue, Ticket& first);
+  bool serve_alike(Ticket& first);
   void dispatch();
 
   metrics::Metrics& metrics_;
@@ -100,11 +98,7 @@ class Pool {
   Limits limits_;
   // An identity goes when no client, ticket or connection has it, so max_clients bounds this.
   std::map<protocol::Parameters, std::shared_ptr<Identity>> identities_;
-  // Each in order of arrival.
-  Ticket::Queue quick_;
-  Ticket::Queue slow_;
-  uint64_t tickets_ = 0;
-  size_t most_waiting_ = 0;
+  WaitingLine line_{metrics_};
   // From the start of a dial until the server has hung up.
   int open_ = 0;
   int idle_ = 0;

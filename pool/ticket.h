@@ -6,16 +6,13 @@
 #include <list>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "pool/credentials.h"
+#include "pool/shelf.h"
 #include "protocol/error.h"
 #include "protocol/values.h"
 
 namespace pgfan::pool {
-
-class Connection;
-class Depot;
 
 // The backends that can stand in for each other: those with the same start-up parameters. RESET
 // returns to these, so they cannot be applied later with SET. Only application_name is left out.
@@ -36,8 +33,7 @@ struct Identity {
   // The size of the whole pool at which the server, when last asked, would be full.
   std::optional<int> ceiling_;
   Time ceiling_at_;
-  // The most recently used last.
-  std::vector<Connection*> idle_;
+  Shelf idle_;
   int open_ = 0;
   int dialing_ = 0;
 };
@@ -52,6 +48,11 @@ enum class Use : uint8_t {
 
 // A statement expected to take this long starts only on the slow share of the pool.
 inline constexpr Duration kSlowStatement = std::chrono::milliseconds(100);
+
+// Null if nothing is known of the statement.
+inline bool is_slow(const std::atomic<Duration>* expected) {
+  return expected != nullptr && expected->load(std::memory_order_relaxed) >= kSlowStatement;
+}
 
 // One client's standing order.
 struct Want {

@@ -17,7 +17,7 @@ void Loans::end() {
 }
 
 pool::Backend* Loans::borrow_home(Use use, std::shared_ptr<const std::atomic<Duration>> expected) {
-  const bool slow = expected && expected->load(std::memory_order_relaxed) >= pool::kSlowStatement;
+  const bool slow = pool::is_slow(expected.get());
   Connection* connection =
       use == Use::home ? depot_.borrow_now(want_, {.slow = slow}, borrower_) : nullptr;
   if (connection == nullptr) {
