@@ -1,5 +1,6 @@
 """Ports and polling."""
 
+import collections
 import os
 import random
 import socket
@@ -11,13 +12,22 @@ T = TypeVar("T")
 # How long anything that must happen may take, on a loaded machine and under a sanitizer.
 PATIENCE = float(os.environ.get("PGFAN_TEST_PATIENCE", "20"))
 
+# Abstract sockets named after the ports given out last, so that no process picks one of those in
+# the time before its server listens.
+_RESERVATIONS: collections.deque[socket.socket] = collections.deque()
+_MOST_RESERVATIONS = 64
+
 
 def free_port() -> int:
     """A loopback port below the ephemeral range, so no outgoing connection can take it."""
     while True:
         port = random.SystemRandom().randrange(12000, 32000)
+        _RESERVATIONS.append(socket.socket(socket.AF_UNIX))
+        if len(_RESERVATIONS) > _MOST_RESERVATIONS:
+            _RESERVATIONS.popleft().close()
         with socket.socket() as probe:
             try:
+                _RESERVATIONS[-1].bind(f"\0pgfan test port {port}")
                 probe.bind(("127.0.0.1", port))
             except OSError:
                 continue
