@@ -15,30 +15,28 @@ enum class Fit : uint8_t { wrong, part, end };
 
 // The server's side of the protocol: what may answer each request, errors aside.
 Fit fit(char request, char reply) {
-  const auto among = [reply](std::string_view types) {
-    return std::ranges::find(types, reply) != types.end();
-  };
-  const auto judge = [&](std::string_view ends, std::string_view parts) {
-    if (among(ends)) return Fit::end;
-    return among(parts) ? Fit::part : Fit::wrong;
+  const auto among = [reply](auto... types) { return ((reply == types) || ...); };
+  const auto judge = [](bool ends, bool is_part) {
+    if (ends) return Fit::end;
+    return is_part ? Fit::part : Fit::wrong;
   };
   switch (request) {
     case 'P':
-      return judge("1", "");
+      return judge(among('1'), false);
     case 'B':
-      return judge("2", "");
+      return judge(among('2'), false);
     case 'C':
-      return judge("3", "");
+      return judge(among('3'), false);
     case 'D':
-      return judge("Tn", "t");
+      return judge(among('T', 'n'), among('t'));
     case 'E':
-      return judge("CIs", "DGHdc");
+      return judge(among('C', 'I', 's'), among('D', 'G', 'H', 'd', 'c'));
     case 'S':
-      return judge("Z", "E");
+      return judge(among('Z'), among('E'));
     case 'Q':
-      return judge("Z", "DTCIEGHdc");
+      return judge(among('Z'), among('D', 'T', 'C', 'I', 'E', 'G', 'H', 'd', 'c'));
     case 'F':
-      return judge("Z", "VE");
+      return judge(among('Z'), among('V', 'E'));
     default:
       return Fit::wrong;
   }

@@ -28,7 +28,7 @@ size_t whole_size(std::string_view bytes) {
 
 }  // namespace
 
-std::optional<Piece> Framer::next(std::string_view& input) {
+[[gnu::flatten]] std::optional<Piece> Framer::next(std::string_view& input) {
   if (state_ == State::gathered) {
     held_.clear();
     state_ = State::direct;
@@ -51,7 +51,7 @@ std::optional<Piece> Framer::next(std::string_view& input) {
   return Piece{.type = type, .bytes = take(input, size)};
 }
 
-std::optional<Piece> Framer::gather(std::string_view& input) {
+[[gnu::noinline]] std::optional<Piece> Framer::gather(std::string_view& input) {
   state_ = State::gathering;
   if (held_.size() < kHeaderSize) held_.append(take(input, kHeaderSize - held_.size()));
   if (held_.size() < kHeaderSize) return std::nullopt;

@@ -26,7 +26,9 @@ struct Piece {
 // can have that length.
 inline size_t declared_size(std::string_view bytes) {
   constexpr uint32_t kLongest = 0x3FFFFFFF;
-  const uint32_t length = Reader(bytes.substr(1)).u32();
+  Reader header(bytes);
+  header.byte();
+  const uint32_t length = header.u32();
   return length < 4 || length > kLongest ? 0 : size_t{length} + 1;
 }
 

@@ -48,7 +48,7 @@ void Parse::encode(Buffer& out) const {
   Writer(out, 'P').cstring(name).cstring(text).bytes(types);
 }
 
-std::optional<Bind> Bind::decode(std::string_view body) {
+[[gnu::flatten]] std::optional<Bind> Bind::decode(std::string_view body) {
   Reader reader(body);
   return if_finished(reader, Bind{reader.cstring(), reader.cstring(), reader.rest()});
 }
@@ -76,7 +76,7 @@ std::string Arguments::encode() const {
   return std::string(out.view().substr(kHeaderSize));
 }
 
-std::optional<Target> Target::decode(std::string_view body) {
+[[gnu::flatten]] std::optional<Target> Target::decode(std::string_view body) {
   Reader reader(body);
   return if_finished(reader, Target{reader.byte(), reader.cstring()});
 }
@@ -85,7 +85,7 @@ void Target::encode(Buffer& out, char type) const {
   Writer(out, type).byte(kind).cstring(name);
 }
 
-std::optional<Execute> Execute::decode(std::string_view body) {
+[[gnu::flatten]] std::optional<Execute> Execute::decode(std::string_view body) {
   Reader reader(body);
   return if_finished(reader, Execute{reader.cstring(), reader.u32()});
 }

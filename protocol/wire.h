@@ -21,17 +21,18 @@ class Reader {
 
   std::string_view bytes(size_t count) {
     if (count > rest_.size()) return overrun();
-    const std::string_view taken = rest_.substr(0, count);
+    const std::string_view taken(rest_.data(), count);
     rest_.remove_prefix(count);
     return taken;
   }
-  char byte() { return static_cast<char>(integer(1)); }
-  uint16_t u16() { return static_cast<uint16_t>(integer(2)); }
-  uint32_t u32() { return integer(4); }
+  char byte() { return integer<char>(); }
+  uint16_t u16() { return ntohs(integer<uint16_t>()); }
+  uint32_t u32() { return ntohl(integer<uint32_t>()); }
   std::string_view cstring() {
-    const size_t end = rest_.find('\0');
+    // Most names are empty, and not worth a search.
+    const size_t end = rest_.starts_with('\0') ? 0 : rest_.find('\0');
     if (end == std::string_view::npos) return overrun();
-    return bytes(end + 1).substr(0, end);
+    return {bytes(end + 1).data(), end};
   }
   std::string_view rest() { return bytes(rest_.size()); }
 
@@ -40,9 +41,11 @@ class Reader {
   [[nodiscard]] bool finished() const { return ok_ && rest_.empty(); }
 
  private:
-  uint32_t integer(size_t width) {
-    uint32_t value = 0;
-    for (const char part : bytes(width)) value = (value << 8U) | static_cast<unsigned char>(part);
+  template <typename Integer>
+  Integer integer() {
+    Integer value = 0;
+    const std::string_view part = bytes(sizeof value);
+    if (!part.empty()) std::memcpy(&value, part.data(), sizeof value);
     return value;
   }
   std::string_view overrun() {
@@ -73,15 +76,17 @@ class Writer {
     return *this;
   }
   Writer& byte(char value) { return bytes({&value, 1}); }
-  Writer& u16(size_t value) {
-    return byte(static_cast<char>(value >> 8U)).byte(static_cast<char>(value));
-  }
-  Writer& u32(size_t value) { return u16(value >> 16U).u16(value); }
+  Writer& u16(size_t value) { return integer(htons(static_cast<uint16_t>(value))); }
+  Writer& u32(size_t value) { return integer(htonl(static_cast<uint32_t>(value))); }
   Writer& cstring(std::string_view value) { return bytes(value).byte('\0'); }
   // Counts in the length bytes that will be appended later.
   void promise(size_t count) { promised_ = count; }
 
  private:
+  Writer& integer(auto value) {
+    return bytes({reinterpret_cast<const char*>(&value), sizeof value});
+  }
+
   Buffer& out_;
   size_t length_at_;
   size_t promised_ = 0;

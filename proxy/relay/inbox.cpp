@@ -28,6 +28,15 @@ bool is_possible(char type, size_t size) {
   }
 }
 
+[[gnu::noinline]] Message run_of_copy_data(std::string_view bytes, size_t size) {
+  while (size + protocol::kHeaderSize <= bytes.size() && bytes[size] == 'd') {
+    const size_t more = protocol::declared_size(bytes.substr(size));
+    if (more == 0) break;
+    size += more;
+  }
+  return {'d', bytes.substr(0, size), size};
+}
+
 }  // namespace
 
 void Inbox::append(std::string_view bytes) {
@@ -36,21 +45,17 @@ void Inbox::append(std::string_view bytes) {
   bytes_.append(bytes.substr(skipped));
 }
 
-std::optional<Message> Inbox::at(uint64_t offset) const {
+[[gnu::flatten]] std::optional<Message> Inbox::at(uint64_t offset) const {
   if (offset + protocol::kHeaderSize > end()) return std::nullopt;
-  const std::string_view bytes = bytes_.view().substr(offset - position_.offset);
+  std::string_view bytes = bytes_.view();
+  bytes.remove_prefix(offset - position_.offset);
   const char type = bytes.front();
-  size_t size = protocol::declared_size(bytes);
+  const size_t size = protocol::declared_size(bytes);
   if (!is_possible(type, size)) return Message{};
-  if (bytes.size() < std::min(size, type == 'd' ? protocol::kHeaderSize : kWholeLimit)) {
-    return std::nullopt;
-  }
-  while (type == 'd' && size + protocol::kHeaderSize <= bytes.size() && bytes[size] == 'd') {
-    const size_t more = protocol::declared_size(bytes.substr(size));
-    if (more == 0) break;
-    size += more;
-  }
-  return Message{type, bytes.substr(0, size), size};
+  if (type == 'd') return run_of_copy_data(bytes, size);
+  if (size <= bytes.size()) return Message{type, {bytes.data(), size}, size};
+  if (bytes.size() < kWholeLimit) return std::nullopt;
+  return Message{type, bytes, size};
 }
 
 void Inbox::pop(const Message& message) {

@@ -13,7 +13,7 @@ size_t weight(const StatementPtr& statement) {
 
 }  // namespace
 
-const StatementPtr& NamedStatements::find(std::string_view name) const {
+[[gnu::flatten]] const StatementPtr& NamedStatements::find(std::string_view name) const {
   static const StatementPtr kNone;
   if (last_found_ != nullptr && last_found_->first == name) return last_found_->second;
   const auto found = map_.find(as_key(name));

@@ -51,9 +51,7 @@ class SessionState {
 
   void note_written(const std::string& name) { note(name); }
   void note_read(const sql::Verdict& verdict);
-  [[nodiscard]] bool has_named(const std::string& name) const {
-    return !names_.empty() && names_.contains(name);
-  }
+  [[nodiscard]] bool has_named(std::string_view name) const { return names_.contains(name); }
   // Some name could not be kept, so no reading is complete.
   [[nodiscard]] bool overflowed() const { return overflowed_; }
 
@@ -84,7 +82,7 @@ class SessionState {
   Use* note(const std::string& name);
   void take_named(const protocol::Rows& rows, const std::string& role, Reading& reading) const;
 
-  std::map<std::string, Use> names_;
+  std::map<std::string, Use, std::less<>> names_;
   // The costly half of a reading, kept until the session is disturbed.
   std::shared_ptr<const protocol::Rows> scan_;
   uint32_t version_ = 0;
