@@ -24,6 +24,7 @@ Barrier Judge::barrier_to_wave(const Request& request, const Request* previous,
                                Wanted* wanted) const {
   const Statement& statement = *request.statement;
   if (const Barrier found = barrier(statement, nullptr)) return found;
+  if (!is_read_alike(statement)) return HomeReason::session_state;
   const relay::VerdictPtr known = verdict(statement);
   // A helper checks a read's verdict as it runs it; nothing else would lift a barrier.
   const bool current =
@@ -88,7 +89,7 @@ bool Judge::may_run_independently(const Request& request) const {
   const Statement& statement = *request.statement;
   // No helper checks a write's verdict, so it must be fresh.
   return has_fresh_verdict(statement) && ends_alone(request) && is_reproducible(request) &&
-         may_be_independent(statement, verdict(statement).get());
+         is_read_alike(statement) && may_be_independent(statement, verdict(statement).get());
 }
 
 }  // namespace pgfan::fanout

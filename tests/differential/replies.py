@@ -33,12 +33,16 @@ class Replies:
         return next(self._messages)
 
     def _read(self) -> Iterator[Message]:
+        notifications: list[Message] = []
         while True:
-            statuses = []
-            while (message := self._client.read()).kind == "S":
-                statuses.append(message)
+            statuses: list[Message] = []
+            while (message := self._client.read()).kind in "SA":
+                (statuses if message.kind == "S" else notifications).append(message)
             # The server's order among these follows from its history.
             yield from sorted(statuses)
+            # These come earlier if the server has to wait for input between two transactions.
+            while message.kind == "Z" and notifications:
+                yield comparable(notifications.pop(0))
             if message.kind == "D" and message.body[6:10] in (b"now:", b"pid:"):
                 yield Message("D", self._mark(message.values()[0] or b""))
             else:

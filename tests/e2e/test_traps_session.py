@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from harness import wire
 from harness.waves import SLOW, on_helper
 
@@ -151,3 +153,17 @@ def test_a_temporary_view_behind_a_known_name_may_change_the_session(judge, form
         client.batch(form, [SLOW, "table users", zone, zone])
 
     assert judge(play).column[-2:] == ["Asia/Tokyo"] * 2
+
+
+@pytest.mark.parametrize("change, literal", [("client_encoding = latin1", "'ü'::bytea"),
+                                             ("standard_conforming_strings = off", r"'a\tb'")])
+@pytest.mark.parametrize("independent", ["off", "on"])
+def test_a_named_statement_keeps_the_reading_of_its_text(judge, change, literal, independent):
+    def play(client):
+        client.exchange(wire.parse(f"select {literal}", "s"), wire.SYNC)
+        client.run(f"set pgfan.independent = {independent}; set {change}")
+        for _ in range(2):
+            client.exchange(wire.statement(SLOW), wire.SYNC, wire.prepared("s"), wire.SYNC,
+                            readies=2)
+
+    judge(play).checked()
