@@ -38,6 +38,10 @@ class Shape {
   [[nodiscard]] Duration expected() const { return time.load(std::memory_order_relaxed); }
   void observe(Duration took);
   void stayed_home(metrics::HomeReason reason);
+  // The last such reason.
+  [[nodiscard]] std::optional<metrics::HomeReason> home_reason() const {
+    return times_home_ > 0 ? std::optional(home_reason_.load()) : std::nullopt;
+  }
 
   const std::string text;
   std::atomic<Duration> time = kUnseen;

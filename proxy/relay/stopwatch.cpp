@@ -25,10 +25,23 @@ void Stopwatch::stop(Context& context) {
     database.busy.fetch_add(took.count(), std::memory_order_relaxed);
     context.metrics.statements.Increment(statements_);
     if (statements_ > 1) context.metrics.batch_duration.Observe(metrics::seconds(took));
+    if (statements_ > 1 && !spoilt_ && took >= metrics::History::kSlow) draw(context, took);
     entries_.clear();
   }
   statements_ = 0;
   spoilt_ = false;
+}
+
+// One bar for all, since nothing shows when each of them ended.
+void Stopwatch::draw(Context& context, Duration took) const {
+  metrics::Bar bar{
+      .shape = std::to_string(statements_) + " statements:", .finished = took, .delivered = took};
+  for (const auto& [shape, count] : entries_) {
+    if (bar.shape.size() < metrics::History::kMaxShapeSize)
+      bar.shape += " " + sql::display(shape->text) + ";";
+    if (!bar.reason) bar.reason = shape->home_reason();
+  }
+  context.history.record({context.database.name, context.role, began_, took, {}, {std::move(bar)}});
 }
 
 void Stopwatch::share_out(Duration took) {

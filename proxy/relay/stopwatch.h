@@ -28,6 +28,7 @@ class Stopwatch {
   };
 
   void share_out(Duration took);
+  void draw(Context& context, Duration took) const;
 
   absl::InlinedVector<Entry, 1> entries_;
   Time began_;

@@ -1,5 +1,7 @@
 """Waves in each form of batch, and the limits on them."""
 
+import json
+
 import pytest
 
 from harness import wire
@@ -130,6 +132,16 @@ def test_a_batch_known_to_gain_little_stays_on_home(start_pgfan):
         client.batch("one_sync", reads).checked()
     assert pgfan.helper_statements() == before
     assert pgfan.metric("pgfan_home_statements_total", reason="small_gain") > 0
+
+
+def test_a_slow_batch_that_stays_on_home_is_shown_with_its_reason(pgfan, db):
+    db.setup("create table t (note text)")
+    write = "insert into t select 'private' from pg_sleep(0.03)"
+    pgfan.connect().batch("one_sync", [write, write]).checked()
+    [batch] = wait_until(lambda: json.loads(pgfan.get("/batches.json")[1])["batches"])
+    [bar] = batch["statements"]
+    assert bar["shape"].startswith("2 statements: insert into t") and "private" not in bar["shape"]
+    assert (bar["lane"], bar["reason"]) == (0, "write")
 
 
 def test_statements_written_one_at_a_time_join_the_wave(pgfan, gate):

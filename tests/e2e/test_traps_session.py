@@ -140,6 +140,17 @@ def test_a_helper_on_another_server_is_not_used(start_postgres, start_pgfan, mod
         assert client.batch("one_sync", [SLOW] + ["table whoami"] * 3).column[1:] == ["first"] * 3
 
 
+def test_no_helper_is_used_if_the_server_will_not_say_which_it_is(start_pgfan, mode, db):
+    db.admin.run("revoke execute on function pg_postmaster_start_time from public")
+    db.setup("create table t (n int)")
+    pgfan = start_pgfan(fanout={"group_commit": True})
+    client = pgfan.connect()
+    for _ in range(2):
+        assert client.batch("one_sync", [SLOW, "select 1"]).checked().column == ["", "1"]
+        client.batch("many_syncs", ["insert into t values (1)"] * 20).checked()
+    assert pgfan.helper_statements() == pgfan.metric("pgfan_grouped_writes_total") == 0
+
+
 def test_a_temporary_view_behind_a_known_name_may_change_the_session(judge, form):
     judge.setup("create table users (id int)")
     zone = "select current_setting('timezone')"
