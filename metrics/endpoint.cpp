@@ -74,9 +74,9 @@ class Endpoint::Router : httplib::Server {
     } else if (path == "/healthz") {
       response.set_content("ok\n", kText);
     } else if (path == "/readyz") {
+      const std::string_view obstacle = sources_.obstacle();
+      if (!obstacle.empty()) return refuse(response, 503, obstacle);
       response.set_content("ready\n", kText);
-      if (const std::string_view why = sources_.obstacle(); !why.empty())
-        refuse(response, 503, why);
     } else if (path == "/batches.json") {
       response.set_content(status_json(sources_.metrics, sources_.history, sources_.snapshot()),
                            "application/json");

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "pool/dial.h"
 #include "protocol/startup.h"
 #include "protocol/wire.h"
 

@@ -4,9 +4,14 @@
 #include <libpq-fe.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <iomanip>
 #include <memory>
+#include <span>
+#include <sstream>
 #include <stdexcept>
-#include <vector>
 
 #include "pool/text_file.h"
 
@@ -15,43 +20,45 @@ namespace {
 
 using LibpqOptions = std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)>;
 
-constexpr auto kHonoured = std::to_array<std::string_view>({"application_name",
-                                                            "channel_binding",
-                                                            "client_encoding",
-                                                            "connect_timeout",
-                                                            "dbname",
-                                                            "fallback_application_name",
-                                                            "gssencmode",
-                                                            "host",
-                                                            "hostaddr",
-                                                            "keepalives",
-                                                            "keepalives_count",
-                                                            "keepalives_idle",
-                                                            "keepalives_interval",
-                                                            "options",
-                                                            "passfile",
-                                                            "password",
-                                                            "port",
-                                                            "requirepeer",
-                                                            "ssl_max_protocol_version",
-                                                            "ssl_min_protocol_version",
-                                                            "sslcert",
-                                                            "sslcompression",
-                                                            "sslcrl",
-                                                            "sslcrldir",
-                                                            "sslkey",
-                                                            "sslmode",
-                                                            "sslpassword",
-                                                            "sslrootcert",
-                                                            "sslsni",
-                                                            "target_session_attrs",
-                                                            "tcp_user_timeout",
-                                                            "user"});
+constexpr auto kPaths = std::to_array<std::string_view>(
+    {"passfile", "sslcert", "sslcrl", "sslcrldir", "sslkey", "sslrootcert"});
+// To libpq an empty value is an error for these, where for the rest it means "not set".
+constexpr auto kChoices = std::to_array<std::string_view>(
+    {"channel_binding", "gssencmode", "sslmode", "target_session_attrs"});
+constexpr auto kOthers = std::to_array<std::string_view>({"application_name",
+                                                          "client_encoding",
+                                                          "connect_timeout",
+                                                          "dbname",
+                                                          "fallback_application_name",
+                                                          "host",
+                                                          "hostaddr",
+                                                          "keepalives",
+                                                          "keepalives_count",
+                                                          "keepalives_idle",
+                                                          "keepalives_interval",
+                                                          "options",
+                                                          "password",
+                                                          "port",
+                                                          "requirepeer",
+                                                          "ssl_max_protocol_version",
+                                                          "ssl_min_protocol_version",
+                                                          "sslcompression",
+                                                          "sslpassword",
+                                                          "sslsni",
+                                                          "tcp_user_timeout",
+                                                          "user"});
+// The libpq that pgfan is linked with may be too old to list these.
+constexpr std::array kNewerVariables = {"PGLOADBALANCEHOSTS", "PGREQUIREAUTH", "PGSSLCERTMODE",
+                                        "PGSSLNEGOTIATION"};
 
 constexpr std::string_view kEncodingHint = "in a URL, write @ as %40, / as %2F and % as %25";
 
+bool is_among(std::span<const std::string_view> names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
 bool is_honoured(std::string_view option) {
-  return std::ranges::find(kHonoured, option) != kHonoured.end();
+  return is_among(kPaths, option) || is_among(kChoices, option) || is_among(kOthers, option);
 }
 
 bool is_url(std::string_view text) {
@@ -104,22 +111,7 @@ void check_user_part(std::string_view url) {
   }
 }
 
-std::vector<std::string> passfile_fields(std::string_view line) {
-  std::vector<std::string> fields(1);
-  for (size_t at = 0; at < line.size(); ++at) {
-    if (line[at] == ':') {
-      fields.emplace_back();
-      continue;
-    }
-    if (line[at] == '\\' && at + 1 < line.size()) ++at;
-    fields.back() += line[at];
-  }
-  return fields;
-}
-
-}  // namespace
-
-protocol::Parameters read_conninfo(const std::string& text) {
+protocol::Parameters given_in(const std::string& text) {
   if (text.find('\0') != std::string::npos) throw std::runtime_error("it holds a zero byte");
   if (is_url(text)) check_user_part(text);
   char* message = nullptr;
@@ -135,29 +127,51 @@ protocol::Parameters read_conninfo(const std::string& text) {
     }
     options.emplace(option->keyword, option->val);
   }
+  return options;
+}
+
+void refuse_variable(const char* name) {
+  const char* value = name == nullptr ? nullptr : std::getenv(name);
+  if (value == nullptr || *value == '\0') return;
+  throw std::runtime_error(fmt::format("the variable {} is not supported; unset it", name));
+}
+
+void add_defaults(protocol::Parameters& options) {
+  std::ranges::for_each(kNewerVariables, refuse_variable);
   const LibpqOptions defaults(PQconndefaults(), PQconninfoFree);
-  if (!defaults) throw std::runtime_error("libpq cannot read its defaults; check PGSERVICE");
+  if (!defaults) throw std::runtime_error("libpq cannot read its defaults");
   for (const PQconninfoOption* option = defaults.get(); option->keyword != nullptr; ++option) {
-    if (option->val != nullptr && is_honoured(option->keyword)) {
+    if (!is_honoured(option->keyword)) {
+      refuse_variable(option->envvar);
+    } else if (option->val != nullptr) {
       options.emplace(option->keyword, option->val);
     }
+  }
+}
+
+}  // namespace
+
+protocol::Parameters read_conninfo(const std::string& text, const Amendments& amendments) {
+  protocol::Parameters options = given_in(text);
+  for (auto& [name, value] : options) {
+    const bool names_no_file = value.empty() || (name == "sslrootcert" && value == "system");
+    if (!is_among(kPaths, name) || names_no_file) continue;
+    value = std::filesystem::path(amendments.folder) / value;
+  }
+  if (amendments.password) options["password"] = *amendments.password;
+  add_defaults(options);
+  for (const auto& [name, value] : options) {
+    if (is_among(kPaths, name)) check_file_name(value, name);
+    if (is_among(kChoices, name) && value.empty()) throw std::runtime_error(name + " is empty");
   }
   std::erase_if(options, [](const auto& option) { return option.second.empty(); });
   return options;
 }
 
-std::string find_in_passfile(std::string_view text, const std::array<std::string, 4>& wanted) {
-  const auto matches = [](const std::string& value, const std::string& field) {
-    return field == "*" || field == value;
-  };
-  for (const std::string_view line : split_lines(text)) {
-    const std::vector<std::string> fields = passfile_fields(line);
-    if (line.starts_with('#') || fields.size() <= wanted.size()) continue;
-    if (std::equal(wanted.begin(), wanted.end(), fields.begin(), matches)) {
-      return fields[wanted.size()];
-    }
-  }
-  return {};
+std::string write_conninfo(const protocol::Parameters& options) {
+  std::ostringstream text;
+  for (const auto& [name, value] : options) text << name << '=' << std::quoted(value, '\'') << ' ';
+  return text.str();
 }
 
 }  // namespace pgfan::pool

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "pool/cancel.h"
+
 namespace pgfan::pool {
 
 using metrics::BackendState;

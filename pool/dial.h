@@ -13,7 +13,6 @@
 
 namespace pgfan::pool {
 
-// Where a backend is, and how to reach it again with a cancel.
 struct CancelTarget;
 
 struct Opened {
@@ -44,10 +43,5 @@ class Dial {
   class Search;
   std::shared_ptr<Search> search_;
 };
-
-// Sends a CancelRequest. `done` is called once, from the loop: with true when the server has closed
-// the connection and so has signalled the backend, with false on failure or after a deadline.
-void send_cancel(protocol::Loop& loop, std::shared_ptr<const CancelTarget> target,
-                 std::function<void(bool delivered)> done);
 
 }  // namespace pgfan::pool

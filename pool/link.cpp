@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "protocol/neighbours.h"
 #include "protocol/startup.h"
 #include "protocol/tls_session.h"
 #include "protocol/wire.h"

@@ -15,6 +15,7 @@ pool = declare_dependency(
     'credentials.cpp',
     'dial.cpp',
     'link.cpp',
+    'passfile.cpp',
     'prover.cpp',
     'server_facts.cpp',
     'text_file.cpp',

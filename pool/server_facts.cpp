@@ -25,8 +25,8 @@ enum Column : uint8_t {
 }  // namespace
 
 // It runs under a client's search_path, so every name is qualified. A new backend has loaded no
-// catalog yet, so it reads no large view and leaves the arithmetic to us. Workers that belong to a
-// role are counted as connections, which errs on the safe side.
+// catalog yet, so it reads no large view and leaves the arithmetic to us. Workers whose kind the
+// role may not see are counted as connections, which errs on the safe side.
 const std::string_view ServerFacts::kQuery = R"(
 select extract(epoch from pg_catalog.pg_postmaster_start_time()),
   pg_catalog.pg_is_in_recovery(),
@@ -42,7 +42,8 @@ from pg_catalog.pg_roles r, pg_catalog.pg_database d, lateral (
     pg_catalog.count(*) filter (where a.usesysid operator(pg_catalog.=) r.oid),
     pg_catalog.count(*) filter (where a.datid operator(pg_catalog.=) d.oid)
   from pg_catalog.pg_stat_get_activity(null) a
-  where a.usesysid is not null and a.datid is not null) taken
+  where a.usesysid is not null and a.datid is not null
+    and coalesce(a.backend_type operator(pg_catalog.=) 'client backend', true)) taken
 where r.rolname operator(pg_catalog.=) session_user
   and d.datname operator(pg_catalog.=) pg_catalog.current_database())";
 
@@ -69,7 +70,8 @@ void ServerFacts::learn(const protocol::Row& row, const protocol::Parameters& re
       std::min({all - number(superuser_reserved, 0) - number(reserved, 0) - number(open, 0),
                 number(role_limit, all) - number(open_as_role, 0),
                 number(database_limit, all) - number(open_in_database, 0)});
-  free_connections = static_cast<int>(std::max<int64_t>(room, 0));
+  const bool is_superuser = !row[role_limit];
+  free_connections = static_cast<int>(is_superuser ? room : std::max<int64_t>(room, 0));
 }
 
 }  // namespace pgfan::pool

@@ -14,7 +14,7 @@ struct ServerFacts {
   // `extract(epoch from pg_postmaster_start_time())`.
   std::string start_time;
   // Connections that this role could still open to this database without touching the reserved
-  // ones, this one already counted as taken.
+  // ones, this one already counted as taken. Negative if a superuser has touched them.
   std::optional<int> free_connections;
   // Of an empty exchange, the best of a few.
   Duration round_trip{};

@@ -1,34 +1,53 @@
 #include "pool/text_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdio>
-#include <memory>
+#include <fstream>
 #include <stdexcept>
 
 #include "protocol/socket.h"
 
 namespace pgfan::pool {
 
-std::string read_file(const std::string& path) {
-  constexpr size_t kLargest = size_t{64} << 20U;
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(fopen(path.c_str(), "rbe"), fclose);
+void check_file_name(std::string_view path, std::string_view setting) {
+  for (const std::string_view sign : {"://", "password=", "-----BEGIN", "\n"}) {
+    if (path.find(sign) == std::string_view::npos) continue;
+    throw std::runtime_error(
+        fmt::format("{}{}must be a file's name, not a connection string or a file's contents",
+                    setting, setting.empty() ? "" : " "));
+  }
+}
+
+std::string read_text(std::istream& input, std::string_view name) {
+  constexpr size_t kMaxSize = size_t{64} << 20U;
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  const auto fault = [&](std::string_view cause) {
+    return std::runtime_error(fmt::format("{}: {}", name, cause));
+  };
   std::string text;
   std::array<char, 16384> block{};
-  while (file && feof(file.get()) == 0 && ferror(file.get()) == 0) {
-    text.append(block.data(), fread(block.data(), 1, block.size(), file.get()));
-    if (text.size() > kLargest) throw std::runtime_error(path + ": the file exceeds 64 MiB");
+  while (input) {
+    input.read(block.data(), block.size());
+    text.append(block.data(), static_cast<size_t>(input.gcount()));
+    if (text.size() > kMaxSize) throw fault("larger than 64 MiB");
   }
-  if (!file || ferror(file.get()) != 0) {
-    throw std::runtime_error(path + ": cannot read the file: " + protocol::describe_errno(errno));
+  if (!input.eof()) throw fault("cannot be read: " + protocol::describe_errno(errno));
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw fault("the text is UTF-16; save it as UTF-8");
   }
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return text;
 }
 
+std::string read_text_file(const std::string& path, std::string_view name) {
+  std::ifstream file(path, std::ios::binary);
+  return read_text(file, name.empty() ? path : name);
+}
+
 std::vector<std::string_view> split_lines(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<std::string_view> lines;
   while (!text.empty()) {
     lines.push_back(text.substr(0, text.find_first_of("\r\n")));

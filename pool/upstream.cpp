@@ -9,9 +9,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
+#include <limits>
 #include <stdexcept>
 
-#include "pool/conninfo.h"
+#include "pool/passfile.h"
 #include "pool/text_file.h"
 #include "protocol/crypto.h"
 #include "protocol/tls_context.h"
@@ -37,12 +39,14 @@ std::string text_of(const Options& options, std::string_view name,
   return found == options.end() ? fallback : found->second;
 }
 
-int number_of(const Options& options, std::string_view name, int fallback) {
+int number_of(const Options& options, std::string_view name, int fallback,
+              int most = std::numeric_limits<int>::max()) {
   int number = 0;
-  if (!absl::SimpleAtoi(text_of(options, name, std::to_string(fallback)), &number)) {
-    reject(fmt::format("{} must be a whole number", name));
+  if (!absl::SimpleAtoi(text_of(options, name, std::to_string(fallback)), &number) || number < 0 ||
+      number > most) {
+    reject(fmt::format("{} must be a whole number from 0 to {}", name, most));
   }
-  return std::max(number, 0);
+  return number;
 }
 
 // `names` are in the order of the enum's values.
@@ -107,11 +111,15 @@ std::vector<Upstream::Host> hosts_of(const Options& options) {
 }
 
 protocol::Keepalive keepalive_of(const Options& options) {
+  // Linux takes no more.
+  constexpr int kMostSeconds = 32767;
+  constexpr int kMostProbes = 127;
   const protocol::Keepalive usual;
   return {.enabled = number_of(options, "keepalives", 1) != 0,
-          .idle_seconds = number_of(options, "keepalives_idle", usual.idle_seconds),
-          .interval_seconds = number_of(options, "keepalives_interval", usual.interval_seconds),
-          .count = number_of(options, "keepalives_count", usual.count),
+          .idle_seconds = number_of(options, "keepalives_idle", usual.idle_seconds, kMostSeconds),
+          .interval_seconds =
+              number_of(options, "keepalives_interval", usual.interval_seconds, kMostSeconds),
+          .count = number_of(options, "keepalives_count", usual.count, kMostProbes),
           .user_timeout_ms = number_of(options, "tcp_user_timeout", usual.user_timeout_ms)};
 }
 
@@ -126,7 +134,26 @@ std::optional<uid_t> required_peer_of(const Options& options) {
   return entry.pw_uid;
 }
 
-// Adds the contents of the files to `identity`, so that a reload notices a renewed certificate.
+// So that a reload notices a renewed certificate or a revoked one. Do it before OpenSSL reads the
+// files: one that is replaced in between then differs at the next reload.
+void add_contents(const protocol::TlsContext::ClientSettings& settings, Options& identity) {
+  const auto add = [&](const std::string& path) {
+    identity["file " + path] = protocol::as_view(protocol::sha256(read_text_file(path)));
+  };
+  for (const std::string& path : {settings.roots, settings.revocation_file, settings.cert}) {
+    if (!path.empty() && path != "system") add(path);
+  }
+  const std::string& folder = settings.revocation_directory;
+  if (folder.empty()) return;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (entry.is_regular_file() && entry.path().extension().string().starts_with(".r")) {
+      add(entry.path());
+    }
+  }
+  if (error) reject(fmt::format("{}: cannot be read: {}", folder, error.message()));
+}
+
 std::shared_ptr<const protocol::TlsContext> tls_of(const Options& options, SslMode mode,
                                                    Options& identity) {
   protocol::TlsContext::ClientSettings settings{
@@ -151,12 +178,8 @@ std::shared_ptr<const protocol::TlsContext> tls_of(const Options& options, SslMo
   }
   if (!settings.cert.empty() && settings.key.empty()) reject("sslcert needs sslkey");
   if (settings.cert.empty() && options.contains("sslkey")) reject("sslkey needs sslcert");
-  auto context = protocol::TlsContext::for_client(settings);
-  for (const auto& path : {settings.roots, settings.revocation_file, settings.cert}) {
-    if (access(path.c_str(), R_OK) != 0) continue;
-    identity["file " + path] = protocol::as_view(protocol::sha256(read_file(path)));
-  }
-  return context;
+  add_contents(settings, identity);
+  return protocol::TlsContext::for_client(settings);
 }
 
 Upstream::Route route_of(const Options& options, Options& identity) {
@@ -206,7 +229,7 @@ std::string password_of(const Options& options, const Upstream& upstream) {
   if (path.empty()) return {};
   const Upstream::Host& host = upstream.route().hosts.front();
   const std::string& name = host.name.empty() ? host.address : host.name;
-  return find_in_passfile(read_file(path),
+  return find_in_passfile(read_text_file(path),
                           {name == kSocketDirectory ? "localhost" : name, std::to_string(host.port),
                            upstream.database(), upstream.user()});
 }
@@ -222,15 +245,13 @@ std::string Upstream::Host::socket_path() const {
 }
 
 std::string Upstream::Host::description() const {
-  const std::string& shown = name.empty() ? address : name;
-  return shown.find(':') == std::string::npos ? fmt::format("{}:{}", shown, port)
-                                              : fmt::format("[{}]:{}", shown, port);
+  return protocol::host_and_port(name.empty() ? address : name, port);
 }
 
-Upstream Upstream::parse(std::string_view text) {
+Upstream Upstream::parse(std::string_view text, const Amendments& amendments) {
   Upstream upstream;
-  upstream.text_ = text;
-  const Options options = read_conninfo(upstream.text_);
+  const Options options = read_conninfo(std::string(text), amendments);
+  upstream.text_ = write_conninfo(options);
   upstream.identity_ = options;
   upstream.user_ = text_of(options, "user");
   if (upstream.user_.empty()) reject("it names no user");

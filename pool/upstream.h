@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pool/conninfo.h"
 #include "pool/credentials.h"
 #include "protocol/socket.h"
 #include "protocol/values.h"
@@ -53,7 +54,7 @@ class Upstream {
   // Takes the URL or the keyword form, and reads the PG* environment variables, the password file
   // and the TLS files as libpq would. Throws std::runtime_error, whose text never holds the
   // password. Makes no connection.
-  static Upstream parse(std::string_view text);
+  static Upstream parse(std::string_view text, const Amendments& amendments = {});
 
   [[nodiscard]] const std::string& user() const { return user_; }
   [[nodiscard]] const std::string& database() const { return database_; }
@@ -65,7 +66,7 @@ class Upstream {
   }
   // Fit for logs: "app@db.internal:5432/app".
   [[nodiscard]] std::string description() const;
-  // As given, for libpq. It may hold the password.
+  // For libpq. It may hold the password.
   [[nodiscard]] const std::string& connection_string() const { return text_; }
   [[nodiscard]] const Route& route() const { return route_; }
 

@@ -9,6 +9,7 @@ protocol = declare_dependency(
     'framer.cpp',
     'loop.cpp',
     'messages.cpp',
+    'neighbours.cpp',
     'resolver.cpp',
     'scram.cpp',
     'socket.cpp',

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <sys/socket.h>
-#include <sys/types.h>
 
 #include <cstdint>
 #include <optional>
@@ -55,11 +54,8 @@ void tune_tcp(int socket, const Keepalive& keepalive);
 // Starts a non-blocking connection. Returns the socket, or a negative errno.
 int start_connect(const Address& address, const Keepalive& keepalive);
 
-// The OS user at the other end of a Unix socket or a loopback connection, if the kernel tells.
-std::optional<uid_t> peer_user(int socket);
-
-// False only if the kernel says that nothing here listens on the port. Connects nowhere.
-bool may_have_tcp_listener(uint16_t port);
+// "host:port", with an IPv6 address in brackets.
+std::string host_and_port(std::string_view host, uint16_t port);
 
 std::string describe_errno(int number);
 

@@ -3,9 +3,9 @@
 #include <CLI/Formatter.hpp>
 #include <iostream>
 
+#include "pool/text_file.h"
 #include "pool/upstream.h"
 #include "proxy/config/load.h"
-#include "proxy/config/text_file.h"
 #include "proxy/explain/explain.h"
 #include "proxy/server/server.h"
 
@@ -84,9 +84,10 @@ int run(int argc, char** argv) {
     return EXIT_SUCCESS;
   }
   if (explain->parsed()) {
+    pool::check_file_name(sql_file, "explain's argument");
     const auto config = config::load(sources).config;
-    const std::string sql = sql_file == "-" ? config::read_text(std::cin, "standard input")
-                                            : config::read_text_file(sql_file);
+    const std::string sql = sql_file == "-" ? pool::read_text(std::cin, "standard input")
+                                            : pool::read_text_file(sql_file);
     return explain::run(*config, sql, std::cout);
   }
   return server::run(sources);

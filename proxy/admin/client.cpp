@@ -71,7 +71,8 @@ void Client::on_bytes(std::string_view bytes) {
 void Client::advance() {
   const bool free =
       (state_ == State::idle || state_ == State::skipping_to_sync) && output().empty();
-  stream_->set_reading(false);
+  // A PAUSE can take for ever, and only reading shows that its sender has left.
+  stream_->set_reading(state_ == State::owing && input_.size() < kMaxMessage);
   if (!free) return;
 
   if (input_.size() < protocol::kHeaderSize) return stream_->set_reading(true);

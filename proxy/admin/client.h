@@ -13,7 +13,7 @@
 namespace pgfan::admin {
 
 // One connection to the admin console. It frames Query messages of up to 8 KiB and hands them over
-// one at a time, reading no more while an answer is owed or unwritten.
+// one at a time, reading no more while an answer is unwritten, and little while one is owed.
 class Client final : protocol::Stream::Listener {
  public:
   struct Handlers {

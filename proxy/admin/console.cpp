@@ -1,10 +1,11 @@
 #include "proxy/admin/console.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <spdlog/spdlog.h>
 
-#include <cctype>
 #include <optional>
-#include <sstream>
 #include <utility>
 
 #include "proxy/admin/reports.h"
@@ -22,12 +23,9 @@ constexpr std::string_view kCommands =
 
 // Upper case, single spaces and no final semicolon.
 std::string command_in(std::string_view query) {
-  std::istringstream words(std::string(query.substr(0, query.find_last_not_of("; \t\r\n") + 1)));
-  std::string command;
-  for (std::string word; words >> word;) command += (command.empty() ? "" : " ") + word;
-  for (char& letter : command)
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  return command;
+  const std::string text(query.substr(0, query.find_last_not_of("; \t\r\n") + 1));
+  return absl::AsciiStrToUpper(
+      absl::StrJoin(absl::StrSplit(text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty()), " "));
 }
 
 std::optional<Report> report_for(std::string_view command, Service& service,
@@ -49,8 +47,9 @@ Console::Console(protocol::Loop& loop, Service& service,
     : loop_(loop), service_(service), config_(config), reload_(std::move(reload)) {}
 
 Console::~Console() {
-  for (const auto& [id, client] : clients_)
+  for (const auto& [id, client] : clients_) {
     client->close(Error::fatal("57P01", "pgfan is shutting down"));
+  }
 }
 
 void Console::adopt(login::Admission admission) {
@@ -62,12 +61,16 @@ void Console::adopt(login::Admission admission) {
 }
 
 void Console::admit(login::Admission admission) {
+  // If a reload has just given the upstream a password, the server may have vouched for that.
+  const bool unproved = admission.credentials->is_passwordless() &&
+                        !config_->upstream->credentials()->is_passwordless();
   const Id id = ++last_id_;
   Client::Handlers handlers{
       [this, id](Client& client, std::string_view query) { execute(id, client, query); },
       [this, id] { clients_.erase(id); }};
   Client& client =
       *(clients_[id] = std::make_unique<Client>(loop_, std::move(admission), std::move(handlers)));
+  if (unproved) return client.close(Error::fatal("28000", "the role now needs its password"));
   if (!require_admin(client)) return;
   if (clients_.size() > kMaxClients) {
     return client.close(Error::fatal("53300", "too many clients of the admin console"));
@@ -113,6 +116,11 @@ void Console::reload(Client& client) {
 }
 
 void Console::pause(Id id, Client& client) {
+  // Any other role's login needs a backend, and a paused pool lends none.
+  if (!config_->login->find(client.role())) {
+    return client.answer(Error::statement("55000", "this role could not log in again to RESUME")
+                             .with_hint("Give it a password in auth.file or in upstream."));
+  }
   if (state_ == State::paused) return client.answer("PAUSE");
   awaiting_pause_.push_back(id);
   if (state_ == State::pausing) return;

@@ -1,13 +1,11 @@
 #include "proxy/config/config.h"
 
-#include <fmt/core.h>
+#include "protocol/socket.h"
 
 namespace pgfan::config {
 
 std::string Endpoint::text() const {
-  if (!port) return host;
-  if (host.find(':') != std::string::npos) return fmt::format("[{}]:{}", host, *port);
-  return fmt::format("{}:{}", host, *port);
+  return port ? protocol::host_and_port(host, *port) : host;
 }
 
 const Fanout& Config::fanout_for(std::string_view user, std::string_view database,

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <utility>
 
-#include "proxy/config/text_file.h"
+#include "pool/text_file.h"
 #include "proxy/config/units.h"
 
 namespace pgfan::config {
@@ -50,9 +50,11 @@ std::string unknown_key(const std::string& key, const toml::node& node,
   std::vector<std::string_view> known;
   for (const Setting& setting : settings) {
     const std::string_view other = setting.key;
-    if (!node.is_table()) known.push_back(other);
-    if (node.is_table() && other != leaf_of(other))
+    if (!node.is_table()) {
+      known.push_back(other);
+    } else if (other != leaf_of(other)) {
       known.push_back(other.substr(0, other.find('.')));
+    }
   }
   known.push_back(kRulesKey);
   const auto distance = [&](std::string_view other) {
@@ -84,8 +86,9 @@ std::string without_quoted_input(std::string_view description) {
 }  // namespace
 
 Document::Document(std::string path) : path_(std::move(path)) {
+  pool::check_file_name(path_, "--config");
   try {
-    root_ = toml::parse(read_text_file(path_));
+    root_ = toml::parse(pool::read_text_file(path_));
   } catch (const toml::parse_error& error) {
     fail(error.source(), fmt::format("bad TOML at column {}: {}", error.source().begin.column,
                                      without_quoted_input(error.description())));

@@ -2,7 +2,6 @@
 
 #include <toml++/toml.h>
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 

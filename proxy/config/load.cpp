@@ -1,24 +1,31 @@
 #include "proxy/config/load.h"
 
 #include <fmt/core.h>
-#include <libpq-fe.h>
 
 #include <algorithm>
-#include <array>
-#include <iomanip>
-#include <sstream>
 #include <utility>
 
+#include "pool/text_file.h"
 #include "proxy/config/document.h"
 #include "proxy/config/settings.h"
-#include "proxy/config/text_file.h"
 #include "proxy/config/units.h"
 
 namespace pgfan::config {
 namespace {
 
-constexpr std::array<std::string_view, 4> kNeedRestart = {"listen", "threads", "pool.mode",
-                                                          "metrics.listen"};
+// Visits each key that a reload cannot change, with a function from a config to its field.
+void for_each_fixed_key(const auto& visit) {
+  visit("listen", [](auto& config) -> auto& { return config.listen; });
+  visit("threads", [](auto& config) -> auto& { return config.threads; });
+  visit("pool.mode", [](auto& config) -> auto& { return config.pool.mode; });
+  visit("metrics.listen", [](auto& config) -> auto& { return config.metrics_listen; });
+}
+
+bool is_reloadable(std::string_view key) {
+  bool fixed = false;
+  for_each_fixed_key([&](std::string_view other, auto /*field*/) { fixed |= key == other; });
+  return !fixed;
+}
 
 std::optional<std::string> variable(const char* name) {
   const char* value = std::getenv(name);
@@ -37,44 +44,18 @@ auto at(std::string_view place, Step step) {
   }
 }
 
-// The one line in the file that an environment variable names.
+// The text of the file that an environment variable names. Errors leave the path out, because the
+// secret itself is easily put in its place.
 std::optional<std::string> secret_from(const char* name) {
   const auto path = variable(name);
   if (!path) return {};
-  return at(name, [&] {
-    std::string text = read_text_file(*path);
-    text.erase(text.find_last_not_of("\r\n") + 1);
-    if (text.empty()) throw std::runtime_error(*path + " is empty");
-    if (text.find('\0') != std::string::npos) throw std::runtime_error(*path + " is not text");
-    return text;
-  });
-}
-
-// Sets the password, and makes the paths in a connection string start from `folder`.
-std::string amend(const std::string& text, const std::filesystem::path& folder,
-                  const std::optional<std::string>& password) {
-  constexpr std::array<std::string_view, 6> kPaths = {"passfile",    "sslcert", "sslkey",
-                                                      "sslrootcert", "sslcrl",  "sslcrldir"};
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
-      PQconninfoParse(text.c_str(), nullptr), PQconninfoFree);
-  // Upstream::parse says what is wrong with it.
-  if (!options) return text;
-
-  std::ostringstream amended;
-  bool changed = false;
-  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-    const std::string_view key = option->keyword;
-    const std::string given = option->val == nullptr ? "" : option->val;
-    std::string value = given;
-    if (key == "password" && password) value = *password;
-    if (std::ranges::count(kPaths, key) > 0 && !given.empty() && given != "system") {
-      value = folder / given;
-    }
-    changed = changed || value != given;
-    if (option->val == nullptr && value.empty()) continue;
-    amended << key << '=' << std::quoted(value, '\'') << ' ';
-  }
-  return changed ? amended.str() : text;
+  pool::check_file_name(*path, name);
+  const std::string file = fmt::format("the file in {}", name);
+  std::string text = pool::read_text_file(*path, file);
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  if (text.empty()) throw std::runtime_error(file + " is empty");
+  if (text.find('\0') != std::string::npos) throw std::runtime_error(file + " is not text");
+  return text;
 }
 
 std::shared_ptr<const pool::Upstream> upstream_from(const Sources& sources,
@@ -83,16 +64,17 @@ std::shared_ptr<const pool::Upstream> upstream_from(const Sources& sources,
                          std::string_view place, std::string_view text,
                          const std::filesystem::path& folder = {}) {
     return at(place, [&] {
-      const std::string trimmed(trim(text));
+      const std::string_view trimmed = trim(text);
       if (trimmed.empty()) throw std::runtime_error("the connection string is empty");
       return std::make_shared<const pool::Upstream>(
-          pool::Upstream::parse(amend(trimmed, folder, password)));
+          pool::Upstream::parse(trimmed, {.folder = folder, .password = password}));
     });
   };
   if (sources.upstream) return parse("--upstream", *sources.upstream);
   if (const auto text = variable("PGFAN_UPSTREAM")) return parse("PGFAN_UPSTREAM", *text);
-  if (const auto text = secret_from("PGFAN_UPSTREAM_FILE"))
+  if (const auto text = secret_from("PGFAN_UPSTREAM_FILE")) {
     return parse("PGFAN_UPSTREAM_FILE", *text);
+  }
   if (!draft.upstream.empty()) {
     return parse(document.place_of("upstream") + ": upstream", draft.upstream, draft.folder);
   }
@@ -120,8 +102,8 @@ void apply_flags(const Sources& sources, Draft& draft) {
 
 void check_combinations(const Document& document, const Draft& draft) {
   const auto require = [&](bool holds, std::string_view key, std::string_view cause) {
-    if (!holds)
-      throw std::runtime_error(fmt::format("{}: {} {}", document.place_of(key), key, cause));
+    if (holds) return;
+    throw std::runtime_error(fmt::format("{}: {} {}", document.place_of(key), key, cause));
   };
   const login::Policy::Settings& login = draft.login;
   require(!draft.config.listen.empty(), "listen", "must name at least one address");
@@ -135,13 +117,9 @@ void check_combinations(const Document& document, const Draft& draft) {
 
 std::vector<std::string> hold_back(Config& next, const Config& running) {
   std::vector<std::string> keys;
-  const auto keep = [&](std::string_view key, auto& value, const auto& old) {
-    if (std::exchange(value, old) != old) keys.emplace_back(key);
-  };
-  keep(kNeedRestart[0], next.listen, running.listen);
-  keep(kNeedRestart[1], next.threads, running.threads);
-  keep(kNeedRestart[2], next.pool.mode, running.pool.mode);
-  keep(kNeedRestart[3], next.metrics_listen, running.metrics_listen);
+  for_each_fixed_key([&](std::string_view key, auto field) {
+    if (std::exchange(field(next), field(running)) != field(running)) keys.emplace_back(key);
+  });
   return keys;
 }
 
@@ -150,8 +128,7 @@ std::vector<Entry> listing_of(Draft& draft) {
   const auto add = [&](const std::vector<Setting>& settings, const std::vector<Setting>& defaults) {
     for (size_t index = 0; index < settings.size(); ++index) {
       const std::string& key = settings[index].key;
-      listing.push_back({key, settings[index].show(), defaults[index].show(),
-                         std::ranges::count(kNeedRestart, key) == 0});
+      listing.push_back({key, settings[index].show(), defaults[index].show(), is_reloadable(key)});
     }
   };
   Draft blank;
@@ -161,8 +138,9 @@ std::vector<Entry> listing_of(Draft& draft) {
   inherited.fanout = draft.config.fanout;
   for (size_t number = 1; Rule & rule : draft.config.rules) {
     std::vector<Setting> settings = settings_of(rule);
-    for (Setting& setting : settings)
+    for (Setting& setting : settings) {
       setting.key.insert(setting.key.rfind('.'), fmt::format("[{}]", number));
+    }
     add(settings, settings_of(inherited));
     ++number;
   }

@@ -6,6 +6,5 @@ config = declare_dependency(
     'document.cpp',
     'load.cpp',
     'settings.cpp',
-    'text_file.cpp',
     'units.cpp',
-    dependencies: [login, libpq, dependency('tomlplusplus')]))
+    dependencies: [login, dependency('tomlplusplus')]))

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "pool/text_file.h"
 #include "protocol/socket.h"
 #include "proxy/config/units.h"
 
@@ -121,6 +122,7 @@ Setting file(std::string key, std::string& field, const path& folder) {
       std::move(key),
       [&](const toml::node& node) {
         const std::string name = text_of(node);
+        pool::check_file_name(name);
         field = name.empty() ? name : (folder / name).string();
         if (field.empty() || access(field.c_str(), R_OK) == 0) return;
         const std::string cause = protocol::describe_errno(errno);

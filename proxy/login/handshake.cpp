@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -22,12 +21,6 @@ constexpr size_t kMaxMessageSize = 10000;
 constexpr size_t kMaxCancelSecret = 256;
 constexpr char kTlsHandshakeRecord = 0x16;
 
-std::string one_line(std::string_view text) {
-  std::string line(text);
-  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return line;
-}
-
 Error violation(std::string_view message) {
   return Error::fatal("08P01", message);
 }
@@ -37,10 +30,11 @@ Error violation(std::string_view message) {
 class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
                                   private protocol::Stream::Listener {
  public:
-  Exchange(protocol::Loop& loop, int socket, std::shared_ptr<const Policy> policy, Lookup lookup,
+  Exchange(protocol::Loop& loop, int socket, PolicyInForce policy, Lookup lookup,
            std::function<void(Outcome)> done)
       : loop_(loop),
-        policy_(std::move(policy)),
+        policy_in_force_(std::move(policy)),
+        policy_(policy_in_force_()),
         lookup_(std::move(lookup)),
         done_(std::move(done)),
         peer_(protocol::Address::peer_of(socket)),
@@ -135,7 +129,12 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
       return finish(Refused{"the client began TLS, but tls.cert is not set"});
     }
     encryption_ = Encryption::direct_tls;
-    stream_->start_tls(protocol::TlsSession::accept(*policy_->tls(), hello));
+    start_tls(hello);
+  }
+
+  void start_tls(std::string_view first_bytes = {}) {
+    end_point_ = policy_->tls()->end_point();
+    stream_->start_tls(protocol::TlsSession::accept(*policy_->tls(), first_bytes));
   }
 
   void answer_encryption_request(uint32_t code, const protocol::Reader& rest) {
@@ -154,7 +153,7 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
     if (!accepted) return;
     // The first bytes of a connection always fit its socket.
     stream_->flush();
-    stream_->start_tls(protocol::TlsSession::accept(*policy_->tls()));
+    start_tls();
   }
 
   // Taken without TLS even where that is required: most drivers cancel in the clear.
@@ -170,6 +169,8 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
     auto decoded = Startup::decode(version, body);
     if (const auto* error = std::get_if<Error>(&decoded)) return refuse(*error);
     startup_ = std::get<Startup>(std::move(decoded));
+    // A connection held open across a reload must not keep the rights of the old config.
+    policy_ = policy_in_force_();
     if (policy_->settings().tls_require && !stream_->is_tls() && !peer_.is_unix()) {
       return refuse(Error::fatal("28000", "pgfan requires TLS for this connection")
                         .with_hint("Connect with sslmode=require."));
@@ -208,15 +209,20 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
     if (rows.size() > 1 || rows.front().size() != 2) {
       return refuse(failed, "it must return at most one row, of role and password");
     }
-    if (rows[0][0]) why_no_account_ = "the role has no usable password";
-    challenge(Account::from_secret(rows[0][1].value_or(""), policy_->salt_for(startup_.role())));
+    const std::optional<std::string>& role = rows[0][0];
+    if (role != startup_.role()) {
+      if (role) why_no_account_ = "auth.query returned another role";
+      return challenge(nullptr);
+    }
+    why_no_account_ = "the role has no usable password";
+    challenge(Account::from_secret(rows[0][1].value_or(""), policy_->salt_for(*role)));
   }
 
   void challenge(std::shared_ptr<const Account> account) {
     phase_ = Phase::proving;
     if (account) why_no_account_ = {};
-    challenge_.emplace(std::move(account), policy_->salt_for(startup_.role()),
-                       stream_->is_tls() ? policy_->tls()->end_point() : "", stream_->output());
+    challenge_.emplace(std::move(account), policy_->salt_for(startup_.role()), end_point_,
+                       stream_->output());
   }
 
   bool take_password() {
@@ -255,7 +261,7 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
     stream_->flush();
     std::string cause(error.message());
     if (!private_cause.empty()) cause.append(": ").append(private_cause);
-    finish(Refused{one_line(cause)});
+    finish(Refused{std::move(cause)});
   }
 
   void finish(Outcome outcome) {
@@ -278,6 +284,8 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
   }
 
   protocol::Loop& loop_;
+  PolicyInForce policy_in_force_;
+  // Taken again at the start-up message.
   std::shared_ptr<const Policy> policy_;
   Lookup lookup_;
   std::function<void(Outcome)> done_;
@@ -285,6 +293,8 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
   std::unique_ptr<protocol::Stream> stream_;
   protocol::Timer deadline_;
   protocol::Buffer input_;
+  // The channel-binding hash of the certificate that this client was shown.
+  std::string end_point_;
   Startup startup_;
   std::optional<Challenge> challenge_;
   std::string_view why_no_account_ = "pgfan does not know the role";
@@ -293,8 +303,8 @@ class Handshake::Exchange final : public std::enable_shared_from_this<Exchange>,
   Encryption encryption_ = Encryption::unasked;
 };
 
-Handshake::Handshake(protocol::Loop& loop, int socket, std::shared_ptr<const Policy> policy,
-                     Lookup lookup, std::function<void(Outcome)> done)
+Handshake::Handshake(protocol::Loop& loop, int socket, PolicyInForce policy, Lookup lookup,
+                     std::function<void(Outcome)> done)
     : exchange_(std::make_shared<Exchange>(loop, socket, std::move(policy), std::move(lookup),
                                            std::move(done))) {}
 

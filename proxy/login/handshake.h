@@ -15,7 +15,7 @@ namespace pgfan::login {
 
 // The client has been told, and its socket is closed.
 struct Refused {
-  // One line for the log. Empty for a port probe, or a client that left to ask for a password;
+  // For the log. Empty for a port probe, or a client that left to ask for a password;
   // neither is a failed login.
   std::string cause;
   // "address:port", or "unix".
@@ -31,6 +31,9 @@ using Outcome = std::variant<Admission, protocol::CancelKey, Refused>;
 using LookupReply = std::function<void(std::variant<protocol::Rows, protocol::Error>)>;
 using Lookup = std::function<void(std::string role, std::string database, LookupReply reply)>;
 
+// Called on the loop's thread.
+using PolicyInForce = std::function<std::shared_ptr<const Policy>()>;
+
 // Takes a new client from its first byte to proof of who it is, within auth.login_timeout.
 //
 // If an Admission's `credentials->is_passwordless()`, the client has proved only that it is as
@@ -40,7 +43,7 @@ class Handshake {
  public:
   // Takes an accepted, non-blocking socket and sets its TCP options. `done` is called once, from
   // the loop and outside any callback of the stream, and may destroy the Handshake.
-  Handshake(protocol::Loop& loop, int socket, std::shared_ptr<const Policy> policy, Lookup lookup,
+  Handshake(protocol::Loop& loop, int socket, PolicyInForce policy, Lookup lookup,
             std::function<void(Outcome)> done);
   Handshake(const Handshake&) = delete;
   Handshake& operator=(const Handshake&) = delete;

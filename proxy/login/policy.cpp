@@ -8,6 +8,7 @@
 
 #include "pool/text_file.h"
 #include "protocol/crypto.h"
+#include "protocol/neighbours.h"
 #include "protocol/tls_context.h"
 #include "proxy/login/account.h"
 #include "proxy/login/auth_file.h"
@@ -19,17 +20,6 @@ namespace {
 constexpr size_t kDerivedAhead = 100;
 constexpr uint16_t kIdentPort = 113;
 
-std::shared_ptr<const protocol::TlsContext> load_tls(const Policy::Settings& settings) {
-  if (settings.tls_cert.empty() != settings.tls_key.empty()) {
-    throw std::runtime_error("tls.cert and tls.key must be set together");
-  }
-  if (!settings.tls_cert.empty()) {
-    return protocol::TlsContext::for_server(settings.tls_cert, settings.tls_key);
-  }
-  if (settings.tls_require) throw std::runtime_error("tls.require needs tls.cert and tls.key");
-  return nullptr;
-}
-
 // Whether the server may be going by who pgfan is (peer, cert, ident) and not just by where it is.
 bool may_go_by_identity(const pool::Upstream::Route& route) {
   return std::ranges::any_of(route.hosts, &pool::Upstream::Host::is_unix) ||
@@ -40,8 +30,10 @@ bool may_go_by_identity(const pool::Upstream::Route& route) {
 
 Policy::Policy(Settings settings, const Policy* previous)
     : settings_(std::move(settings)),
-      salt_key_(previous == nullptr ? protocol::random_bytes(32) : previous->salt_key_),
-      tls_(load_tls(settings_)) {
+      salt_key_(previous == nullptr ? protocol::random_bytes(32) : previous->salt_key_) {
+  if (!settings_.tls_cert.empty()) {
+    tls_ = protocol::TlsContext::for_server(settings_.tls_cert, settings_.tls_key);
+  }
   if (!settings_.auth_file.empty()) load_auth_file();
   const pool::Upstream& upstream = *settings_.upstream;
   if (!upstream.password().empty()) {
@@ -55,7 +47,7 @@ Policy::Policy(Settings settings, const Policy* previous)
 void Policy::load_auth_file() {
   const std::string& path = settings_.auth_file;
   size_t derived = 0;
-  for (const AuthEntry& entry : parse_auth_file(pool::read_file(path), path)) {
+  for (const AuthEntry& entry : parse_auth_file(pool::read_text_file(path), path)) {
     auto account = Account::from_secret(entry.secret, salt_for(entry.role));
     if (!account && !entry.secret.empty()) {
       throw std::runtime_error(

@@ -17,7 +17,7 @@ class Account;
 // Who may log in, and how. Immutable, so any thread may use it.
 class Policy {
  public:
-  // An empty string means not set.
+  // An empty string means not set. The certificate and its key come together.
   struct Settings {
     std::shared_ptr<const pool::Upstream> upstream;
     std::string auth_file = {};
@@ -38,8 +38,6 @@ class Policy {
   [[nodiscard]] bool is_admin(std::string_view role) const;
   // Empty if there is none. Its one parameter is the role.
   [[nodiscard]] const std::string& auth_query() const { return settings_.auth_query; }
-
-  // The rest serves Handshake.
 
   // Null if TLS is not offered.
   [[nodiscard]] const protocol::TlsContext* tls() const { return tls_.get(); }

@@ -19,7 +19,7 @@ namespace {
 
 using protocol::Address;
 
-// Kept from new clients for backends, cancels, scrapes and reloads.
+// Kept from new clients for backends, scrapes and reloads.
 constexpr rlim_t kHeadroom = 32;
 constexpr int kAcceptsPerTurn = 64;
 constexpr Duration kRetryDelay = std::chrono::milliseconds(20);
@@ -37,8 +37,9 @@ int bind_and_listen(const Descriptor& socket, const Address& address) {
   if (!socket.is_open()) return errno;
   const int on = 1;
   setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  if (address.family() == AF_INET6)
+  if (address.family() == AF_INET6) {
     setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+  }
   // The kernel cuts the backlog to net.core.somaxconn.
   const bool listening =
       bind(socket.get(), address.get(), address.size()) == 0 && listen(socket.get(), INT_MAX) == 0;

@@ -40,7 +40,7 @@ void Overflow::refuse(Descriptor socket, std::shared_ptr<const login::Policy> po
   Refusal& refusal = *(refusals_[id] = std::make_unique<Refusal>(loop_, remove));
   refusal.end.start(kPatience);
   refusal.handshake.emplace(
-      loop_, socket.release(), std::move(policy),
+      loop_, socket.release(), [policy = std::move(policy)] { return policy; },
       [](const std::string& /*role*/, const std::string& /*database*/,
          const login::LookupReply& reply) { reply(out_of_descriptors()); },
       [remove](login::Outcome outcome) {

@@ -12,7 +12,8 @@
 namespace pgfan::server {
 
 // Turns clients away while descriptors are scarce. It takes each through the login first, because
-// drivers hide an error that comes in place of the answer to their request for TLS.
+// drivers hide an error that comes in place of the answer to their request for TLS. It lives on
+// the loop's thread.
 class Overflow {
  public:
   explicit Overflow(protocol::Loop& loop);

@@ -49,20 +49,19 @@ class Server {
         console_(loop_, service_, config_, [this] { return reload(); }),
         service_(config_, metrics_, history_,
                  [this](login::Admission admission) { console_.adopt(std::move(admission)); }) {
-    std::string page;
-    if (!config_->metrics_listen.empty()) {
-      http_.emplace(
-          config_->metrics_listen,
-          metrics::Endpoint::Sources{metrics_, history_, [this] { return service_.snapshot(); },
-                                     [this] { return obstacle(); }});
-      page = "; metrics on " + http_->addresses();
-    }
-    // Last, because nothing may throw once the worker has it.
+    // Clients first, so that /readyz never answers before they can connect.
     service_.on_first_worker([this](protocol::Loop& loop) {
       listener_.emplace(loop, config_->listen, std::bind_front(&Server::on_client, this));
     });
+    try {
+      serve_metrics();
+    } catch (...) {
+      stop_listening();
+      throw;
+    }
     spdlog::info("pgfan {} listening on {} for {}{}", PGFAN_VERSION, listener_->addresses(),
-                 config_->upstream->description(), page);
+                 config_->upstream->description(),
+                 http_ ? "; metrics on " + http_->addresses() : "");
   }
 
   Server(const Server&) = delete;
@@ -73,6 +72,14 @@ class Server {
 
  private:
   enum class State : uint8_t { serving, draining };
+
+  void serve_metrics() {
+    if (config_->metrics_listen.empty()) return;
+    http_.emplace(
+        config_->metrics_listen,
+        metrics::Endpoint::Sources{metrics_, history_, [this] { return service_.snapshot(); },
+                                   [this] { return obstacle(); }});
+  }
 
   void stop_listening() {
     service_.on_first_worker([this](protocol::Loop&) { listener_.reset(); });
@@ -112,6 +119,8 @@ class Server {
     config_ = std::move(loaded.config);
     configure_log(config_->log);
     service_.reload(config_);
+    // A snapshot waits for every worker, so the new config is in force once the reload is reported.
+    service_.snapshot();
 
     admin::Reload result;
     for (const std::string& key : loaded.held_back) {

@@ -9,8 +9,8 @@
 
 namespace pgfan::server {
 
-// Calls back, from the loop, whenever a descriptor is readable. Not to be destroyed in its
-// callback.
+// Calls back whenever a descriptor is readable. It lives on the loop's thread, and must not be
+// destroyed in its callback.
 class Watch {
  public:
   Watch(protocol::Loop& loop, Descriptor descriptor, std::function<void()> on_readable);

@@ -39,12 +39,12 @@ void Worker::sweep_pool() {
 
 void Worker::adopt(int socket) {
   const uint64_t id = ++commons.last_client;
-  auto lookup = [this, policy = config->login](std::string role, const std::string& /*database*/,
-                                               login::LookupReply reply) {
-    look_up({policy->auth_query(), {std::move(role)}}, std::move(reply));
+  auto lookup = [this](std::string role, const std::string& /*database*/,
+                       login::LookupReply reply) {
+    look_up({config->login->auth_query(), {std::move(role)}}, std::move(reply));
   };
   handshakes_[id] = std::make_unique<login::Handshake>(
-      loop, socket, config->login, std::move(lookup),
+      loop, socket, [this] { return config->login; }, std::move(lookup),
       [this, id](login::Outcome&& outcome) { on_handshake(id, std::move(outcome)); });
 }
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness import wire
+from harness.client import Client
 from harness.gate import gated
 from harness.system import PATIENCE, wait_until
 from harness.wire import ServerError
@@ -46,6 +47,16 @@ def test_an_upstream_that_lacks_its_password_opens_no_console(db, start_pgfan):
     proxy = start_pgfan(db.address.but(password=""), auth=ADMINS)
     with pytest.raises(ServerError):
         console(proxy)
+
+
+def test_a_connection_made_before_a_reload_is_judged_by_the_new_config(db, start_pgfan):
+    proxy = start_pgfan(db.address.but(password=""), auth=ADMINS)
+    with Client(proxy.address.but(database="pgfan")) as early:
+        early.send(wire.SSL_REQUEST)
+        assert early.socket.recv(1) == b"N"
+        proxy.reload({"upstream": db.address.dsn})
+        with pytest.raises(ServerError, match="28P01"):
+            early.login()
 
 
 @pytest.mark.threads
@@ -138,6 +149,27 @@ def test_resume_ends_a_pause_that_cannot_finish(start_pgfan):
             other.run("resume")
         assert admin.until_ready().sqlstates == ["57014"]
     assert proxy.connect().value("select 1") == "1"
+
+
+def test_a_role_that_could_not_come_back_to_resume_may_not_pause(db, start_pgfan):
+    lookup = "select usename, passwd from pg_shadow where usename = $1"
+    proxy = start_pgfan(db.superuser, auth={**ADMINS, "query": lookup})
+    with db.address.but(port=proxy.port, database="pgfan").connect() as admin:
+        reply = admin.query("pause")
+        assert reply.sqlstates == ["55000"] and "auth.file" in reply.errors[0]["H"]
+    assert proxy.get("/readyz")[0] == 200
+
+
+def test_those_who_gave_up_on_a_pause_leave_room_to_resume(start_pgfan):
+    proxy = start_pgfan(auth=ADMINS)
+    proxy.connect().run("begin")
+    before = proxy.descriptors()
+    for _ in range(64):
+        with console(proxy) as admin:
+            admin.send(wire.query("pause"))
+    wait_until(lambda: proxy.descriptors() <= before, "their sockets to be closed")
+    with console(proxy) as admin:
+        assert admin.run("resume").tags == ["RESUME"]
 
 
 def test_mistakes_get_an_error_and_the_session_goes_on(start_pgfan):

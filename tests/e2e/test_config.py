@@ -77,6 +77,8 @@ def test_a_good_file_is_accepted(check, text):
     ("[[fanout.rules]]\nmax_per_client = 2", 2, "a rule needs user"),
     ('[[fanout.rules]]\nuser = "a"\n[[fanout.rules]]\nusr = "b"', 5, "mean fanout.rules.user?"),
     ('auth.file = "absent.txt"', 2, "absent.txt, which cannot be read"),
+    (f'tls.key = "-----BEGIN PRIVATE KEY-----\\n{SECRET}"', 2, "tls.key must be a file's name"),
+    (f'auth.file = "postgres://app:{SECRET}@db"', 2, "auth.file must be a file's name"),
     ('auth.query = "select 1"', 2, "$1"),
     ("tls.require = true", 2, "needs tls.cert"),
     ("threads = 1\nthreads = 2", 3, "cannot redefine"),
@@ -100,12 +102,17 @@ def test_a_mistake_is_named_with_its_line(check, text, line, cause):
     f'"mysql://app:{SECRET}@db/app"',
     f'"host=db password=a {SECRET}"',
     f'"host=db password={SECRET} sslmode=always"',
+    f'"postgres://app:x@y/{SECRET}@db/app?sslmode=disable&sslrootcert=ca.crt"',
+    f'"postgres://app:1/{SECRET}@db/app"',
+    f'"host=db sslcert=/dev/null sslkey=\'-----BEGIN PRIVATE KEY-----{SECRET}\'"',
     f'["{SECRET}"]',
     f"t{SECRET}",
     f"0x{SECRET}",
 ])
-def test_a_broken_upstream_never_shows_its_password(check, value):
-    status, said = check(f"\nupstream = {value}\n")
+@pytest.mark.parametrize("env", [{}, {"PGFAN_PASSWORD_FILE": "password"}], ids=["", "replaced"])
+def test_a_broken_upstream_never_shows_its_password(check, value, env, tmp_path):
+    (tmp_path / "password").write_text("other")
+    status, said = check(f"\nupstream = {value}\n", env=env)
     assert status == 1 and said.startswith("pgfan: pgfan.toml:2: ")
 
 
@@ -114,10 +121,10 @@ def test_a_broken_upstream_never_shows_its_password(check, value):
     ([f"postgres://app:{SECRET}@db"], 2, "goes after --upstream"),
     ([f"--uptream=postgres://app:{SECRET}@db"], 2, "unknown option --uptream"),
     (["explain", "a.sql", f"password={SECRET}"], 2, "unexpected argument"),
-    (["--config", f"postgres://app:{SECRET}@db"], 1, "got a connection string"),
+    (["--config", f"postgres://app:{SECRET}@db"], 1, "must be a file's name"),
     (["--config", "absent.toml"], 1, "absent.toml: cannot be read"),
     (["--config", "."], 1, "cannot be read"),
-    (["--config", "/dev/zero"], 1, "larger than 16 MiB"),
+    (["--config", "/dev/zero"], 1, "larger than 64 MiB"),
     (["--upstream", "host=db", "--listen", "x"], 1, "--listen: must be"),
     (["--upstream", ""], 1, "upstream"),
     (["--help"], 0, "--metrics-listen"),
@@ -128,8 +135,21 @@ def test_the_command_line(run, arguments, status, cause):
     assert code == status and cause in said
 
 
-def test_utf16_is_named(check):
+@pytest.mark.parametrize("name, value, cause", [
+    ("PGFAN_PASSWORD_FILE", SECRET, "cannot be read"),
+    ("PGFAN_UPSTREAM_FILE", f"postgres://app:{SECRET}@db", "must be a file's name"),
+    ("PGSERVICE", "absent", "not supported"),
+    ("PGREQUIREAUTH", "scram-sha-256", "not supported"),
+])
+def test_a_variable_that_cannot_be_honoured_is_named(check, name, value, cause):
+    status, said = check(UPSTREAM, env={name: value})
+    assert status == 1 and name in said and cause in said
+
+
+def test_utf16_is_named(check, tmp_path):
     assert "save it as UTF-8" in check(UPSTREAM.encode("utf-16"))[1]
+    (tmp_path / "pgpass").write_text("*:*:*:*:x", "utf-16")
+    assert "save it as UTF-8" in check('upstream = "host=db passfile=pgpass"')[1]
 
 
 def test_a_flag_outranks_the_environment_which_outranks_the_file(check, tmp_path):
@@ -146,7 +166,7 @@ def test_a_flag_outranks_the_environment_which_outranks_the_file(check, tmp_path
 def test_paths_start_from_the_file(run, tmp_path):
     folder = tmp_path / "etc"
     folder.mkdir()
-    (folder / "users.txt").write_text('"ann" "x"\n')
+    (folder / "users.txt").write_text('\ufeff"ann" "x"\r\n')
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=ca",
                     "-keyout", "ca.key", "-out", "ca.crt"],
                    cwd=folder, check=True, capture_output=True)

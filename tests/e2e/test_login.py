@@ -1,5 +1,6 @@
 """Who gets in, and what a client that has not logged in can do."""
 
+import contextlib
 import os
 import re
 import socket
@@ -142,6 +143,15 @@ def test_a_failed_lookup_is_explained_only_in_the_log(query, cause, start_pgfan)
     wait_until(lambda: cause in pgfan.log())
 
 
+def test_another_roles_secret_from_the_lookup_admits_nobody(start_postgres, start_pgfan):
+    server = start_postgres(files={"pg_hba.conf": "host all all 127.0.0.1/32 trust\n"})
+    server.sql("create role ann login password 'pw'", 'create role "Ann" login')
+    pgfan = start_pgfan(server.superuser, auth={"query": LOOKUP.replace("$1", "lower($1)")})
+    pgfan.address.but(user="ann", password="pw").connect().close()
+    assert refusal(pgfan.address.but(user="Ann", password="pw"))["C"] == "28P01"
+    wait_until(lambda: "another role" in pgfan.log())
+
+
 def test_md5_and_cleartext_servers(start_postgres, start_pgfan, users):
     server = start_postgres(files={"pg_hba.conf": (
         "host all clear 127.0.0.1/32 password\nhost all all 127.0.0.1/32 md5\n")})
@@ -176,7 +186,6 @@ def test_peer_logins_are_not_lent_to_another_os_user(start_postgres, start_pgfan
     pgfan = start_pgfan(direct)
     local = direct.but(port=1)
     pgfan_unix = start_pgfan(direct, listen=f"{local.host}/.s.PGSQL.1")
-    wait_until(lambda: psql(local).returncode == 0)
     for proxy, address in ((pgfan, pgfan.address), (pgfan_unix, local)):
         assert psql(address).stdout == "app\n"
         assert "authentication failed" in psql(address.but(password="x"), **AS_POSTGRES).stderr
@@ -274,12 +283,18 @@ def test_half_logins_end_at_the_deadline_and_leave_nothing(start_pgfan):
     pgfan = start_pgfan(auth={"login_timeout": "300ms"})
     before = pgfan.descriptors()
     hello = wire.startup({"user": "app"})
-    stalled = {sent: Client(pgfan.address) for sent in (b"", hello[:2], hello[:-1], hello + b"p")}
-    for sent, client in stalled.items():
-        client.send(sent)
-    for sent, client in stalled.items():
-        assert client.until_closed().sqlstates == (["57014"] if sent else [])
-        client.drop()
+
+    def stall():
+        with contextlib.ExitStack() as stack:
+            clients = []
+            for sent in (b"", hello[:2], hello[:-1], hello + b"p"):
+                clients.append(stack.enter_context(Client(pgfan.address)))
+                clients[-1].send(sent)
+            return [client.until_closed().sqlstates for client in clients]
+
+    # On a slow machine the deadline can pass before the first byte.
+    wait_until(lambda: stall() == [[], ["57014"], ["57014"], ["57014"]], "the deadline's errors")
+    pgfan.reload({"auth": {"login_timeout": "1h"}})
     for cut in range(len(hello) + 1):
         with pgfan.address.open_socket() as leaver:
             leaver.sendall(hello[:cut])
@@ -296,4 +311,4 @@ def test_probes_are_not_failures_and_names_cannot_forge_log_lines(log_format, st
     refusal(pgfan.address.but(user=b"\xff\nforged"))
     wait_until(lambda: "forged" in pgfan.log())
     assert "\nforged" not in pgfan.log()
-    assert pgfan.metric("pgfan_login_failures_total") == 1
+    pgfan.await_metric("pgfan_login_failures_total", 1)

@@ -1,5 +1,6 @@
 """TLS towards clients and towards the server, with libpq as the judge of what options mean."""
 
+import contextlib
 import hashlib
 import os
 import ssl
@@ -125,7 +126,7 @@ def test_direct_tls_needs_alpn(start_pgfan, pki):
 
 
 def test_broken_tls_is_closed(start_pgfan, pki):
-    pgfan = start_pgfan(tls=identity(pki), auth={"login_timeout": "1s"})
+    pgfan = start_pgfan(tls=identity(pki))
     hello = wire.startup({"user": "app"})
     with Client(pgfan.address) as smuggler:
         smuggler.send(wire.SSL_REQUEST, hello)
@@ -134,12 +135,26 @@ def test_broken_tls_is_closed(start_pgfan, pki):
         twice.start_tls(trusting(pki))
         twice.send(wire.SSL_REQUEST)
         assert twice.until_closed().sqlstates == ["08P01"]
-    for not_tls in (hello, b"\x16\x03\x01\xff\xff", b"\x16\x03\x01\x01"):
+    for not_tls in (hello, b"\x16\x03\x01\xff\xff"):
         with Client(pgfan.address) as client:
             client.send(wire.SSL_REQUEST)
             assert client.socket.recv(1) == b"S"
             client.send(not_tls)
             assert client.until_closed() == []
+
+    pgfan.reload({"auth": {"login_timeout": "200ms"}})
+
+    def stall_in_a_record():
+        with contextlib.suppress(ConnectionError), Client(pgfan.address) as client:
+            client.send(wire.SSL_REQUEST)
+            # On a slow machine the deadline can pass before the request.
+            if client.socket.recv(1) != b"S":
+                return False
+            client.send(b"\x16\x03\x01\x01")
+            assert client.until_closed() == []
+            return True
+
+    wait_until(stall_in_a_record)
 
 
 def test_bulk_data_crosses_tls_on_both_sides_unchanged(start_pgfan, tls_server, pki):
@@ -198,6 +213,30 @@ def test_upstream_options_mean_what_they_mean_to_libpq(user, options, start_pgfa
     pgfan = start_pgfan(dsn)
     proxied = psql(address.but(port=pgfan.port).dsn, USES_TLS)
     assert (proxied.returncode, proxied.stdout) == (judge.returncode, judge.stdout), proxied.stderr
+
+
+def test_a_reload_reads_the_folder_of_revocation_lists(start_pgfan, tls_server, pki, tmp_path):
+    (tmp_path / "index").touch()
+    (tmp_path / "ca.cnf").write_text("[ca]\ndatabase = index\ndefault_md = sha256\n")
+    (tmp_path / "lists").mkdir()
+
+    def openssl(*arguments):
+        return subprocess.check_output(["openssl", *arguments], cwd=tmp_path, text=True)
+
+    ca = ["ca", "-config", "ca.cnf", "-name", "ca", "-cert", pki / "ca.crt",
+          "-keyfile", pki / "ca.key"]
+    name = openssl("x509", "-hash", "-noout", "-in", pki / "ca.crt").strip()
+    publish = [*ca, "-gencrl", "-crldays", "2", "-out", f"lists/{name}.r0"]
+    openssl(*publish)
+    options = f"sslmode=verify-ca sslrootcert={pki}/ca.crt sslcrldir={tmp_path}/lists"
+    pgfan = start_pgfan(tls_server.app)
+    pgfan.reload({"upstream": f"{tls_server.app.dsn} {options}"})
+    assert pgfan.connect().value(USES_TLS) == "t"
+    openssl(*ca, "-revoke", pki / "server.crt")
+    openssl(*publish)
+    pgfan.reload()
+    with pytest.raises(ServerError, match="revoked"):
+        pgfan.connect()
 
 
 def test_a_server_without_tls_is_refused_where_it_is_required(start_pgfan, db):

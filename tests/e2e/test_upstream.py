@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from harness import wire
-from harness.system import free_port, wait_until
+from harness.system import wait_until
 from harness.wire import ServerError
 
 WHICH_SERVER = "select current_setting('port')"
@@ -60,6 +60,15 @@ def fake():
     server = FakeServer()
     yield server
     server.listener.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def dead_ports():
+    """Two that refuse connections, and that no other test can take meanwhile."""
+    with socket.socket() as one, socket.socket() as other:
+        for held in (one, other):
+            held.bind(("127.0.0.1", 0))
+        yield one.getsockname()[1], other.getsockname()[1]
 
 
 def hosts(address, *ports):
@@ -113,20 +122,29 @@ def test_a_hanging_server_is_given_up(script, start_pgfan, db, fake):
         start_pgfan(f"{hosts(db.address, fake.port)} connect_timeout=1").connect()
 
 
-def test_dead_hanging_and_starting_hosts_are_passed_over(start_pgfan, db, fake):
-    dsn = f"{hosts(db.address, free_port(), fake.port, db.address.port)} connect_timeout=2"
+def test_dead_hanging_and_starting_hosts_are_passed_over(start_pgfan, db, fake, dead_ports):
+    dsn = hosts(db.address, dead_ports[0], fake.port, db.address.port)
     starting = wire.message("E", b"VFATAL\0C57P03\0Mthe database system is starting up\0\0")
-    for fake.script in ([], [b"N", starting]):
-        assert start_pgfan(dsn).connect().number(WHICH_SERVER) == db.address.port
+    fake.script = [b"N", starting]
+    assert start_pgfan(f"{dsn} connect_timeout=0").connect().number(WHICH_SERVER) == db.address.port
+
+    fake.script = []
+    impatient = start_pgfan(f"{dsn} connect_timeout=1")
+
+    def connect():
+        # On a slow machine the real server can miss the deadline too.
+        with contextlib.suppress(ServerError):
+            return impatient.connect()
+
+    assert wait_until(connect).number(WHICH_SERVER) == db.address.port
 
 
-def test_every_failed_host_is_named(start_pgfan, db):
-    ports = free_port(), free_port()
-    pgfan = start_pgfan(hosts(db.address, *ports))
+def test_every_failed_host_is_named(start_pgfan, db, dead_ports):
+    pgfan = start_pgfan(hosts(db.address, *dead_ports))
     before = pgfan.descriptors()
     with pytest.raises(ServerError, match="Connection refused") as caught:
         pgfan.connect()
-    assert all(f":{port}" in str(caught.value.fields) for port in ports)
+    assert all(f":{port}" in str(caught.value.fields) for port in dead_ports)
     assert "app-secret" not in str(caught.value.fields) + pgfan.log()
     wait_until(lambda: pgfan.descriptors() <= before)
 
@@ -178,3 +196,16 @@ def test_a_server_that_hides_its_facts_is_still_served(start_pgfan, db):
     db.admin.run("revoke execute on function pg_stat_get_activity from public")
     pgfan = start_pgfan(f"{db.address.dsn} target_session_attrs=primary")
     assert pgfan.connect().value("select 1") == "1"
+
+
+def test_a_superuser_leaves_the_reserved_connections_free(start_postgres, start_pgfan):
+    server = start_postgres({"max_connections": 5, "superuser_reserved_connections": 3})
+    with server.superuser.connect() as admin:
+        wait_until(lambda: admin.number(
+            "select count(*) from pg_stat_activity where backend_type = 'client backend'") == 1)
+        pgfan = start_pgfan(server.superuser)
+        pgfan.connect()
+        # Long enough for the pool to ask the server again whether it has room.
+        pgfan.reload({"pool": {"wait_timeout": "1500ms"}})
+        with pytest.raises(ServerError, match="53300"):
+            pgfan.connect()

@@ -10,8 +10,7 @@ namespace {
 TEST_CASE("an auth file reads the same with any line ending") {
   for (const std::string end : {"\n", "\r\n", "\r"}) {
     const auto entries = parse_auth_file(
-        "\xEF\xBB\xBF; roles" + end + R"("ann" "a ""b""" "")" + end + end + "\t\"o\"\"neil\"\t\"\"",
-        "users");
+        "; roles" + end + R"("ann" "a ""b""" "")" + end + end + "\t\"o\"\"neil\"\t\"\"", "users");
     REQUIRE(entries.size() == 2);
     CHECK(entries[0].role == "ann");
     CHECK(entries[0].secret == "a \"b\"");

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "pool/cancel.h"
 #include "pool/prover.h"
 
 namespace pgfan::pool {

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "protocol/crypto.h"
+#include "protocol/neighbours.h"
 #include "protocol/socket.h"
 #include "protocol/tls_session.h"
 

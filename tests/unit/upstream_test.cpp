@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "pool/conninfo.h"
+#include "pool/passfile.h"
 
 namespace pgfan::pool {
 namespace {
@@ -59,13 +59,16 @@ TEST_CASE("an option that cannot be honoured is an error that names it") {
        {"replication=true", "service=x", "krbsrvname=x", "gssencmode=require", "sslcompression=1",
         "sslmode=on", "port=0", "port=1,2", "connect_timeout=soon", "hostaddr=name", "sslmod=allow",
         "target_session_attrs=leader", "client_encoding=auto", "channel_binding=yes",
-        "sslrootcert=system", "requirepeer=no-such-user"}) {
+        "sslrootcert=system", "requirepeer=no-such-user", "sslmode=''", "keepalives_count=128",
+        "keepalives_idle=-1"}) {
     CAPTURE(option);
     const std::string name = option.substr(0, option.find('='));
     CHECK(fault_of("host=a user=u " + option).find(name) != std::string::npos);
   }
   CHECK(fault_of("postgres://u:p@a/d?pool=5") == "option \"pool\" is not supported");
   CHECK(fault_of("host=a sslrootcert=/no/such.crt").starts_with("/no/such.crt: "));
+  CHECK(fault_of("host=a sslrootcert=system sslmode=verify-full sslcrldir=/no/such")
+            .starts_with("/no/such: "));
 }
 
 TEST_CASE("no error quotes any part of a password") {
