@@ -9,6 +9,7 @@ import pytest
 from harness import wire
 from harness.gate import gated
 from harness.relay import Relay
+from harness.system import wait_until
 from harness.waves import SLOW
 
 # PostgreSQL answers these with an error and goes on.
@@ -117,11 +118,16 @@ def test_an_idle_backend_that_speaks_is_not_lent_again(start_pgfan, mode, db):
         pgfan = start_pgfan(relay.address)
         with pgfan.connect() as client:
             client.batch("one_sync", [SLOW] * 2).checked()
-        pgfan.await_metric("pgfan_backends", 0, state="home")
-        pgfan.await_metric("pgfan_backends", 0, state="resetting")
-        for pid in db.backends():
-            with contextlib.suppress(KeyError, OSError):
-                relay.inject(client_port(db, pid), wire.message("D", b"\0\1\0\0\0\4fake"))
-        pgfan.await_metric("pgfan_backends", 0)
+
+        def all_gone():
+            """One that is still logging in or being reset gets its turn in a later call."""
+            total = pgfan.metric("pgfan_backends")
+            if total and pgfan.metric("pgfan_backends", state="idle") == total:
+                for pid in db.backends():
+                    with contextlib.suppress(KeyError, OSError, ValueError):
+                        relay.inject(client_port(db, pid), wire.message("D", b"\0\1\0\0\0\4fake"))
+            return total == 0 and not db.backends()
+
+        wait_until(all_gone)
         assert pgfan.connect().rows("select 1") == [("1",)]
         pgfan.stop()

@@ -26,9 +26,9 @@ def test_metrics_follow_a_wave_and_pass_promtool(pgfan, gate, direct):
     client = pgfan.connect()
     readies = client.start("one_sync", gated(3) + ["insert into t values (1)"])
     gate.await_keys(0, 1, 2)
-    assert pgfan.metric("pgfan_clients") == 1
-    assert pgfan.metric("pgfan_backends", state="home") == 1
-    assert pgfan.metric("pgfan_backends", state="helper") == 2
+    pgfan.await_metric("pgfan_clients", 1)
+    pgfan.await_metric("pgfan_backends", 1, state="home")
+    pgfan.await_metric("pgfan_backends", 2, state="helper")
     gate.open()
     client.until_ready(readies)
 
@@ -36,8 +36,8 @@ def test_metrics_follow_a_wave_and_pass_promtool(pgfan, gate, direct):
                         "wave_width_sum": 3, "wave_duration_seconds_count": 1,
                         "batch_duration_seconds_count": 1, "logins_total": 1}.items():
         pgfan.await_metric(f"pgfan_{name}", value)
-    assert pgfan.metric("pgfan_home_statements_total", reason="write") == 1
-    assert pgfan.metric("pgfan_time_saved_seconds_total") > 0
+    pgfan.await_metric("pgfan_home_statements_total", 1, reason="write")
+    wait_until(lambda: pgfan.metric("pgfan_time_saved_seconds_total") > 0, "time to be saved")
     client.close()
     pgfan.await_metric("pgfan_clients", 0)
     pgfan.await_metric("pgfan_backends", 0, state="helper")
@@ -113,10 +113,11 @@ def prometheus(tmp_path):
 
 
 def test_every_query_of_the_dashboard_and_the_alerts_works(start_pgfan, prometheus, gate):
-    proxy = start_pgfan(pool={"mode": "transaction", "max_connections": 2, "wait_timeout": "1s"})
+    proxy = start_pgfan(pool={"mode": "transaction", "max_connections": 2})
     query = prometheus(proxy)
     rules = yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"][0]["rules"]
-    assert not query("ALERTS")
+    # A scrape that a slow machine lets time out raises PgfanDown for a moment.
+    wait_until(lambda: not query("ALERTS"), "all to be well")
 
     first, second, third = proxy.connect(), proxy.connect(), proxy.connect()
     readies = first.start("one_sync", gated(2))
@@ -127,7 +128,9 @@ def test_every_query_of_the_dashboard_and_the_alerts_works(start_pgfan, promethe
     # One trouble of each kind.
     pid = first.run("listen news; select pg_backend_pid()").column[0]
     second.run("listen news")
+    proxy.reload({"pool": {"wait_timeout": "50ms"}})
     assert third.query("select 1").errors
+    proxy.reload({"pool": {"wait_timeout": None}})
     second.run(f"select pg_terminate_backend({pid})")
     third.run("listen news")
     with pytest.raises(wire.ServerError):

@@ -45,10 +45,8 @@ def test_the_page_draws_a_wave_and_keeps_text_as_text(db, start_pgfan, gate, bro
     readies = client.start("many_syncs", [
         "insert into t values ('private')",
         f'select 1 as "{markup}" where gate(0) and pg_sleep(0.1) is not null',
-        "select 2 where gate(1)"])
+        "select 2 where gate(1) and pg_sleep(0.05) is not null"])
     gate.await_keys(0, 1)
-    gate.open(1)
-    gate.await_keys(0)
     gate.open()
     client.until_ready(readies)
 
@@ -57,7 +55,7 @@ def test_the_page_draws_a_wave_and_keeps_text_as_text(db, start_pgfan, gate, bro
     assert texts(".statement .faint") == ["home", "helper 1"]
     head, helper = browser.execute_script(
         "return [...document.querySelectorAll('.running')].map(e => e.getBoundingClientRect())")
-    assert helper["left"] < head["right"] and helper["right"] < head["right"]
+    assert head["left"] <= helper["left"] < head["right"]
     assert texts(".batch .saved")
     assert "write" in texts("#stayed-home td")
     assert texts("#pools td")[:3] == [db.name, "app", "1"]

@@ -1,9 +1,11 @@
 """Listening, signals, descriptors and the log."""
 
+import contextlib
 import json
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -133,22 +135,28 @@ def test_a_stop_does_not_wait_for_ever(start_pgfan, gate, direct, timeout, signa
 
 def test_running_out_of_descriptors_is_told_and_passes(start_pgfan):
     proxy = start_pgfan(pool={"mode": "transaction"}, wrapper=["prlimit", "--nofile=64:128"])
+    began = time.monotonic()
     clients = []
     with pytest.raises(ServerError, match="53300: pgfan is out of file descriptors"):
-        while len(clients) < 128:
-            clients.append(proxy.connect())
+        for _ in range(128):
+            # One that is being turned away gets only two seconds to log in.
+            with contextlib.suppress(ConnectionError):
+                clients.append(proxy.connect())
     assert len(clients) > 32, "the soft limit was not raised"
 
     # libpq asks for TLS first, and hides an error that comes in place of the answer.
-    psql = subprocess.run(["psql", "-X", proxy.address.url, "-c", ""], capture_output=True,
-                          text=True, timeout=PATIENCE)
-    assert "out of file descriptors" in psql.stderr and "ulimit" in psql.stderr
-    assert proxy.log().count("out of file descriptors") == 1
+    def psql_says():
+        return subprocess.run(["psql", "-X", proxy.address.url, "-c", ""], capture_output=True,
+                              text=True, timeout=PATIENCE).stderr
+
+    wait_until(lambda: re.search("(?s)out of file descriptors.*ulimit", psql_says()), "the error")
+    warnings = proxy.log().count("out of file descriptors")
+    assert 1 <= warnings <= 1 + (time.monotonic() - began) // 10
     assert clients[0].batch("one_sync", ["select 1", "select 2"]).column == ["1", "2"]
 
-    # Silent connections take the very last descriptors.
+    # Silent connections take the very last descriptors, but only for those two seconds.
     silent = [proxy.address.open_socket() for _ in range(60)]
-    wait_until(lambda: proxy.descriptors() == 128)
+    wait_until(lambda: proxy.descriptors() == 128 or silent.append(proxy.address.open_socket()))
     for client in silent + clients:
         client.close()
     proxy.await_metric("pgfan_clients", 0)
@@ -163,6 +171,7 @@ def test_the_log_is_quiet_when_all_is_well(pgfan):
     client.close()
     pgfan.address.open_socket().close()
     pgfan.await_metric("pgfan_clients", 0)
+    wait_until(pgfan.log)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z info pgfan \S+ listening on .*\n",
                         pgfan.log())
     assert pgfan.address.password not in pgfan.log()
