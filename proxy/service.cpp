@@ -70,6 +70,10 @@ void Service::adopt(int socket) {
   worker.loop.post([&worker, socket] { worker.adopt(socket); });
 }
 
+void Service::cancel(const protocol::CancelKey& key, std::function<void()> done) {
+  parts_->commons.cancel(key, std::move(done));
+}
+
 void Service::reload(std::shared_ptr<const config::Config> config) {
   const std::scoped_lock lock(parts_->mutex);
   const auto previous = std::exchange(parts_->config, config);

@@ -6,6 +6,7 @@
 #include "metrics/history.h"
 #include "metrics/metrics.h"
 #include "metrics/snapshot.h"
+#include "protocol/messages.h"
 #include "proxy/config/config.h"
 #include "proxy/login/admission.h"
 
@@ -30,6 +31,8 @@ class Service {
   void on_first_worker(const std::function<void(protocol::Loop&)>& task);
   // Takes a freshly accepted, non-blocking socket. On the first worker's thread only.
   void adopt(int socket);
+  // `done` runs on any thread.
+  void cancel(const protocol::CancelKey& key, std::function<void()> done);
   void reload(std::shared_ptr<const config::Config> config);
   // Closes each client once it is between transactions. `done` runs when none is left.
   void drain(std::function<void()> done);

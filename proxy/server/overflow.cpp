@@ -26,7 +26,7 @@ struct Overflow::Refusal {
   std::optional<login::Handshake> handshake;
 };
 
-Overflow::Overflow(protocol::Loop& loop) : loop_(loop) {}
+Overflow::Overflow(protocol::Loop& loop, Service& service) : loop_(loop), service_(service) {}
 Overflow::~Overflow() = default;
 
 void Overflow::refuse(Descriptor socket, std::shared_ptr<const login::Policy> policy) {
@@ -43,7 +43,10 @@ void Overflow::refuse(Descriptor socket, std::shared_ptr<const login::Policy> po
       loop_, socket.release(), [policy = std::move(policy)] { return policy; },
       [](const std::string& /*role*/, const std::string& /*database*/,
          const login::LookupReply& reply) { reply(out_of_descriptors()); },
-      [remove](login::Outcome outcome) {
+      [this, remove](login::Outcome outcome) {
+        if (const auto* key = std::get_if<protocol::CancelKey>(&outcome)) {
+          return service_.cancel(*key, [this, remove] { loop_.post(remove); });
+        }
         if (auto* admission = std::get_if<login::Admission>(&outcome)) {
           out_of_descriptors().encode(admission->stream->output());
           admission->stream->flush();

@@ -8,6 +8,7 @@
 #include "protocol/loop.h"
 #include "proxy/login/policy.h"
 #include "proxy/server/descriptor.h"
+#include "proxy/service.h"
 
 namespace pgfan::server {
 
@@ -16,7 +17,8 @@ namespace pgfan::server {
 // the loop's thread.
 class Overflow {
  public:
-  explicit Overflow(protocol::Loop& loop);
+  // Cancel requests still reach `service`.
+  Overflow(protocol::Loop& loop, Service& service);
   Overflow(const Overflow&) = delete;
   Overflow& operator=(const Overflow&) = delete;
   ~Overflow();
@@ -28,6 +30,7 @@ class Overflow {
   struct Refusal;
 
   protocol::Loop& loop_;
+  Service& service_;
   uint64_t refused_ = 0;
   std::optional<Time> warned_at_;
   std::map<uint64_t, std::unique_ptr<Refusal>> refusals_;

@@ -45,7 +45,7 @@ class Server {
         config_(std::move(config)),
         signals_(loop_, std::move(signals), [this] { on_signal(); }),
         deadline_(loop_, [this] { give_up("shutdown_timeout passed"); }),
-        overflow_(loop_),
+        overflow_(loop_, service_),
         console_(loop_, service_, config_, [this] { return reload(); }),
         service_(config_, metrics_, history_,
                  [this](login::Admission admission) { console_.adopt(std::move(admission)); }) {

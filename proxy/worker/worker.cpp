@@ -11,6 +11,15 @@ constexpr std::string_view kAdminDatabase = "pgfan";
 
 }  // namespace
 
+void Commons::cancel(const protocol::CancelKey& key, std::function<void()> done) {
+  const auto address = directory.find(key);
+  if (!address) return done();
+  address->worker->loop.post([target = *address, done = std::move(done)] {
+    if (Client* client = target.worker->find(target.client)) client->cancel();
+    done();
+  });
+}
+
 Worker::Worker(Commons& shared, std::shared_ptr<const config::Config> initial)
     : commons(shared), config(std::move(initial)), thread_([this] {
         depot_.emplace(loop, commons.pool, commons.metrics);
@@ -72,15 +81,8 @@ void Worker::on_handshake(uint64_t id, login::Outcome outcome) {
 
 // The sender takes the close of its socket to mean that the cancel has landed.
 void Worker::route_cancel(uint64_t handshake, const protocol::CancelKey& key) {
-  const auto address = commons.directory.find(key);
-  if (!address) {
-    handshakes_.erase(handshake);
-    return;
-  }
-  address->worker->loop.post([this, handshake, target = *address] {
-    if (Client* client = target.worker->find(target.client)) client->cancel();
-    loop.post([this, handshake] { handshakes_.erase(handshake); });
-  });
+  commons.cancel(
+      key, [this, handshake] { loop.post([this, handshake] { handshakes_.erase(handshake); }); });
 }
 
 void Worker::admit(uint64_t id, login::Admission admission) {

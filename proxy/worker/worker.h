@@ -17,6 +17,9 @@ namespace pgfan::worker {
 
 // What all workers share.
 struct Commons {
+  // Any thread. `done` runs, on any thread, once the client has been told or found to be gone.
+  void cancel(const protocol::CancelKey& key, std::function<void()> done);
+
   metrics::Metrics& metrics;
   metrics::History& history;
   std::function<void(login::Admission)> admin;

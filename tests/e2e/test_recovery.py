@@ -98,7 +98,7 @@ def test_helpers_that_never_connect_do_not_hold_up_a_batch(start_pgfan, mode, db
         assert client.batch("one_sync", [SLOW, "select 1", "select 2"]).column == ["", "1", "2"]
 
 
-def test_running_out_of_descriptors(start_pgfan, mode):
+def test_running_out_of_descriptors(start_pgfan, mode, gate):
     pgfan = start_pgfan(wrapper=["prlimit", "--nofile=80"], threads=1)
     client = pgfan.connect()
     client.run("begin")
@@ -107,6 +107,10 @@ def test_running_out_of_descriptors(start_pgfan, mode):
             crowd.enter_context(Client(pgfan.address))
         wait_until(lambda: "descriptor" in pgfan.log() or "open files" in pgfan.log(), "a log line")
         assert client.batch("one_sync", [SLOW, "select 1"]).checked().column == ["", "1"]
+        client.send(wire.query("select gate()"))
+        gate.await_keys(0)
+        client.cancel()
+        assert client.until_ready().sqlstates == ["57014"]
     wait_until(lambda: works(pgfan), "recovery")
 
 
