@@ -1,5 +1,6 @@
 #include "proxy/sql/builtins.h"
 
+#include "proxy/sql/clock.h"
 #include "proxy/sql/lexer.h"
 
 namespace pgfan::sql {
@@ -84,7 +85,7 @@ Behaviour behaviour_of_volatile(const FunctionRow& function) {
 Behaviour behaviour_of_builtin(const FunctionRow& function) {
   if (function.is_volatile()) return behaviour_of_volatile(function);
   const std::string_view name = function.entry.name;
-  if (name == "now" || name == "transaction_timestamp") return Behaviour::transaction_clock;
+  if (is_clock_function(name)) return Behaviour::transaction_clock;
   if (name == "current_setting") return Behaviour::reads_setting;
   if (name == "statement_timestamp") return Behaviour::statement_bound;
   if ((name == "age" && function.accepts(1)) ||
@@ -176,6 +177,13 @@ std::vector<std::string> library_settings(const Entry& function) {
 
 bool is_library_setting(std::string_view name) {
   return std::ranges::find(kLibrarySettings, name, &LibrarySetting::name) != kLibrarySettings.end();
+}
+
+bool is_fixed_setting(std::string_view name) {
+  return is_one_of(name,
+                   {"block_size", "integer_datetimes", "max_function_args", "max_identifier_length",
+                    "max_index_keys", "segment_size", "server_encoding", "server_version",
+                    "server_version_num", "wal_block_size", "wal_segment_size"});
 }
 
 bool is_newer_syntax(std::string_view function) {

@@ -34,6 +34,8 @@ Behaviour behaviour_of(const Entry& function);
 // library is loaded.
 std::vector<std::string> library_settings(const Entry& function);
 bool is_library_setting(std::string_view name);
+// A built-in setting that is the same for all connections to one database.
+bool is_fixed_setting(std::string_view name);
 
 // Syntax of newer servers that the grammar of 15 takes for a call of this function.
 bool is_newer_syntax(std::string_view function);

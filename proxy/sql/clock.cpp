@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "proxy/sql/lexer.h"
+#include "proxy/sql/literals.h"
 
 namespace pgfan::sql {
 namespace {
@@ -49,9 +50,7 @@ std::optional<ClockSite> function_site(const Token& first, Lexer& lexer) {
   }
   if (!next.is('(') || !name.is_name()) return std::nullopt;
   const Token last = rest.next();
-  if (!last.is(')') || !is_one_of(name.name(), {"now", "transaction_timestamp"})) {
-    return std::nullopt;
-  }
+  if (!last.is(')') || !is_clock_function(name.name())) return std::nullopt;
   if (rest.peek().is_any({"over", "filter", "within"})) return std::nullopt;
   lexer = rest;
   return ClockSite{{first.begin(), last.end()}, "timestamptz", std::nullopt};
@@ -71,6 +70,21 @@ std::string timestamp_text(std::string_view epoch_seconds) {
 }
 
 }  // namespace
+
+bool is_clock_function(std::string_view name) {
+  return name == "now" || name == "transaction_timestamp";
+}
+
+bool mentions_clock(std::string_view code) {
+  while (!code.empty()) {
+    const Token word{take_word(code), TokenKind::word};
+    if (!type_of_keyword(word).empty() || is_clock_function(word.name()) ||
+        is_clock_literal(word.text)) {
+      return true;
+    }
+  }
+  return false;
+}
 
 std::vector<ClockSite> clock_sites(std::string_view text, Dialect dialect) {
   std::vector<ClockSite> sites;

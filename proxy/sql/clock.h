@@ -15,6 +15,12 @@ struct ClockSite {
   std::optional<int> precision;
 };
 
+// now or transaction_timestamp, as the server folds it.
+bool is_clock_function(std::string_view name);
+
+// Whether code that cannot be parsed has a word by which SQL reads the transaction's clock.
+bool mentions_clock(std::string_view code);
+
 // Found without parsing, so an analysis must confirm that these are the calls in the parse tree.
 std::vector<ClockSite> clock_sites(std::string_view text, Dialect dialect);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "proxy/sql/lexer.h"
+#include "proxy/sql/unread.h"
 
 namespace pgfan::sql {
 
@@ -82,7 +83,7 @@ void Closure::run(const Task& task) {
   const Uses& uses = *task.uses;
   findings_.add_code(uses, task.place);
   for (RelationUse use : uses.relations) {
-    use.access |= task.passed_on;
+    use.access |= task.passed_on | (uses.locks_rows ? kLock : 0);
     use_relation(use, task.place);
   }
   for (const Call& call : uses.calls) use_function(call, task);
@@ -153,7 +154,7 @@ void Closure::visit_body(const Entry& entry, const Place& inside) {
       use_types(parts.types, TypeRole::passed, inside);
     }
   } else if (entry.language == "sql") {
-    follow(catalog_.read(entry.code, read_sql), inside);
+    follow(catalog_.read(entry.code, read_sql_body), inside);
   } else if (entry.language == "plpgsql") {
     follow(catalog_.read(entry.code, read_plpgsql), inside);
   } else if (entry.language != "c" && entry.language != "internal") {

@@ -27,7 +27,7 @@ class Closure {
   struct Task {
     const Uses* uses;
     Place place;
-    // A write to a view goes on to the relations under it.
+    // A write to a view, or a lock on its rows, goes on to the relations under it.
     Access passed_on = 0;
   };
   // A user's operator or cast, which counts only once the types that it needs have turned up.

@@ -9,8 +9,9 @@ namespace {
 bool applies_to(char command, Access access) {
   switch (command) {
     case '2':
-    case 'w':
       return (access & kUpdate) != 0;
+    case 'w':
+      return (access & (kUpdate | kLock)) != 0;
     case '3':
     case 'a':
       return (access & kInsert) != 0;
@@ -56,23 +57,26 @@ void Closure::visit_relation(const Entry& entry, Access access, Route route, con
   if (route == Route::direct) {
     types_seen_.insert(relation.row_type());
     use_types(entry.types, TypeRole::held, inside);
-    // Only a cast lets a column change its type while the table's own row stays as it is.
-    if (!rows(Source::casts, std::string(kAllCasts)).empty()) rows(Source::columns, entry.oid);
+    // A column's new type shows in the table's own row only through a rewrite. There is none if a
+    // user's cast spares it, or if the table has no storage.
+    if (relation.kind() == 'p' || !rows(Source::casts, std::string(kAllCasts)).empty()) {
+      rows(Source::columns, entry.oid);
+    }
     if (relation.has_rules()) visit_rules(entry, access, inside);
     if (relation.has_policies()) visit_policies(entry, access, inside);
-    if (access != kSelect) visit_parents(entry.oid, inside);
+    if (writes(access)) visit_parents(entry.oid, inside);
   }
   if (relation.has_children()) visit_children(entry, access, inside);
-  if (relation.has_triggers() && access != kSelect) visit_triggers(entry, access, inside);
+  if (relation.has_triggers() && writes(access)) visit_triggers(entry, access, inside);
   if ((access & (kInsert | kUpdate)) != 0) visit_new_rows(entry, route, inside);
 }
 
 void Closure::visit_rules(const Entry& entry, Access access, const Place& inside) {
   if (RelationRow{entry}.kind() == 'm' && (access & kRefresh) == 0) return;
-  if (RelationRow{entry}.kind() != 'v' && access == kSelect) return;
+  if (RelationRow{entry}.kind() != 'v' && !writes(access)) return;
   for (const Entry& rule : rows(Source::rules, entry.oid)) {
     if (rule.trait(0) == '1') {
-      follow(rule.uses, inside, access & kRowChanges);
+      follow(rule.uses, inside, access & (kRowChanges | kLock));
     } else if (applies_to(rule.trait(0), access)) {
       follow(rule.uses, inside.enter(fmt::format("rule {} on {}", rule.name, entry.name)));
     }
@@ -84,7 +88,7 @@ void Closure::visit_policies(const Entry& entry, Access access, const Place& ins
     if (!applies_to(policy.trait(0), access)) continue;
     const Place place = inside.enter(fmt::format("policy {} on {}", policy.name, entry.name));
     follow(policy.uses, place);
-    if (access != kSelect) follow(catalog_.read(policy.code, read_node_tree), place);
+    if (writes(access)) follow(catalog_.read(policy.code, read_node_tree), place);
   }
 }
 
@@ -94,7 +98,7 @@ void Closure::visit_children(const Entry& entry, Access access, const Place& ins
   for (const Entry& child : rows(Source::children, entry.oid)) {
     if (ChildRow{child}.is_temporary()) {
       findings_.lose_sight(Reason::temporary_object, "has a temporary child table", inside);
-    } else if (access == kSelect && ChildRow{child}.is_leaf_partition()) {
+    } else if (!writes(access) && ChildRow{child}.is_leaf_partition()) {
       findings_.add_table(child.name, access, inside);
     } else if (const auto found = resolve(Source::relations, {.oid = child.oid}, inside)) {
       visit_relation(found->front(), access, Route::through_parent, inside);

@@ -27,12 +27,8 @@ void Findings::add_code(const Uses& uses, const Place& place) {
   add_effects(uses.effects, place);
   open_names_.insert(uses.open_names.begin(), uses.open_names.end());
   add_settings_written(uses.settings_written, place);
-  if (!place.trusted) {
-    if (uses.catches_timeouts && !catcher_) catcher_ = place;
-    if (uses.obstacle && uses.obstacle->reason == Reason::write && kind_ == Kind::read) {
-      kind_ = Kind::write;
-    }
-  }
+  if (uses.obstacle && uses.obstacle->reason == Reason::write) may_write(place);
+  if (uses.catches_timeouts && catcher_.empty()) catcher_ = place.subject;
   if (uses.resolves_values) verdict_.resolves_values = true;
   if (uses.reads_clock) {
     use_clock(place.outermost && uses.clock_in_reach ? ClockUse::in_text : ClockUse::hidden);
@@ -46,9 +42,7 @@ void Findings::add_call(const Entry& function, const Call& call, bool clock_in_r
   const auto refuse = [&](Reason reason, std::string_view which, const Effects& effects) {
     obstruct(reason, fmt::format("calls {}(), which {}", function.name, which), place);
     add_effects(effects, place);
-    if (FunctionRow{function}.is_volatile() && kind_ == Kind::read && !place.trusted) {
-      kind_ = Kind::write;
-    }
+    if (FunctionRow{function}.is_volatile()) may_write(place);
   };
   switch (behaviour_of(function)) {
     case Behaviour::pure:
@@ -112,12 +106,15 @@ void Findings::add_call(const Entry& function, const Call& call, bool clock_in_r
 }
 
 void Findings::add_volatile_call(const Entry& function, const Place& place) {
-  if (place.trusted) return;
   obstruct(Reason::volatile_function,
            fmt::format("calls {}(), which is VOLATILE; declare it STABLE if it only reads",
                        function.name),
            place);
-  if (kind_ == Kind::read) kind_ = Kind::write;
+  may_write(place);
+}
+
+void Findings::may_write(const Place& place) {
+  if (kind_ == Kind::read && !place.trusted) kind_ = Kind::write;
 }
 
 void Findings::add_set_clause(const std::string& setting, const Place& place) {
@@ -132,7 +129,7 @@ void Findings::add_setting_read(const Call& call, const Place& place) {
   const std::string name = setting_of(call);
   if (is_custom_setting(name) || name == "application_name") {
     settings_read_.insert(name);
-  } else if (std::ranges::find(kMirroredSettings, name) == kMirroredSettings.end()) {
+  } else if (std::ranges::count(kMirroredSettings, name) == 0 && !is_fixed_setting(name)) {
     obstruct(Reason::session_state,
              name.empty() ? "reads a setting whose name is computed; give the name as a constant"
                           : "reads a built-in setting that helpers do not copy",
@@ -157,7 +154,7 @@ void Findings::add_settings_written(const std::vector<std::string>& names, const
 
 void Findings::add_table(const std::string& name, Access access, const Place& place) {
   if (place.late) verdict_.locks_late = true;
-  (access == kSelect || place.trusted ? tables_read_ : tables_written_).insert(name);
+  (writes(access) && !place.trusted ? tables_written_ : tables_read_).insert(name);
 }
 
 void Findings::add_builtin_type(Oid type, TypeRole role) {
@@ -178,25 +175,21 @@ void Findings::lose_sight(Reason reason, std::string_view words, const Place& pl
 }
 
 void Findings::add_effects(const Effects& effects, const Place& place) {
-  if (place.trusted) return;
-  Effects& all = verdict_.effects;
-  all.sets_session |= effects.sets_session;
-  all.sets_local |= effects.sets_local;
-  all.sets_unknown_name |= effects.sets_unknown_name;
-  all.changes_session_objects |= effects.changes_session_objects;
-  all.reads_sequence_state |= effects.reads_sequence_state;
-  all.reads_session |= effects.reads_session;
-  all.reads_statement |= effects.reads_statement;
-  all.ddl |= effects.ddl;
-  all.opaque |= effects.opaque;
+  if (!place.trusted) {
+    verdict_.effects |= effects;
+  } else if (effects.opaque) {
+    // The names that it looks up are unknown, so any could be a temporary object's.
+    verdict_.resolves_values = true;
+  }
 }
 
 Verdict Findings::finish() && {
-  if (catcher_ && verdict_.locks_late) {
+  // Trust does not lift this: the error is pgfan's doing, which whoever vouched could not foresee.
+  if (!catcher_.empty() && verdict_.locks_late) {
     obstruct(Reason::session_state,
              "catches errors that a helper raises when it meets a lock; name the conditions that it"
              " should catch",
-             *catcher_);
+             {.subject = catcher_});
   }
   if (settings_read_.size() > kMaxSettings || settings_written_.size() > kMaxSettings) {
     lose_sight(Reason::unparsed, "names too many settings", {});

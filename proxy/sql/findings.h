@@ -52,6 +52,7 @@ class Findings {
   Verdict finish() &&;
 
  private:
+  void may_write(const Place& place);
   void add_effects(const Effects& effects, const Place& place);
   void add_setting_read(const Call& call, const Place& place);
   void add_settings_written(const std::vector<std::string>& names, const Place& place);
@@ -59,8 +60,8 @@ class Findings {
 
   Kind kind_;
   Verdict verdict_;
-  // The first code with a handler that would catch a lock timeout.
-  std::optional<Place> catcher_;
+  // The subject of the first code with a handler that would catch a lock timeout.
+  std::string catcher_;
   std::set<std::string> open_names_;
   std::set<std::string> settings_read_;
   std::set<std::string> settings_written_;

@@ -24,10 +24,25 @@ bool depends_on_version(const Token& token, const Token& next) {
                        "merge_action"});
 }
 
+// The library's lexer can match a whole run of operator characters for each "+" or "/*" in it. A
+// megabyte of them would hold up the verdicts of all clients for minutes.
+bool lexes_quickly(std::string_view text) {
+  constexpr size_t kMaxRereading = size_t{1} << 21U;
+  size_t run = 0;
+  size_t reread = 0;
+  for (const char c : text) {
+    const bool in_run =
+        !is_word_byte(c) && std::string_view("~!@#^&|`?+-*/%<>=").find(c) != std::string_view::npos;
+    reread += in_run ? run : 0;
+    run = in_run ? run + 1 : 0;
+  }
+  return reread <= kMaxRereading;
+}
+
 }  // namespace
 
 bool fits_parser(std::string_view text) {
-  if (text.size() > kMaxParsedText) return false;
+  if (text.size() > kMaxParsedText || !lexes_quickly(text)) return false;
   // The tree of SET (a, b) = source repeats the source for each column, and that can nest.
   struct Level {
     size_t base_copies = 1;
@@ -69,7 +84,7 @@ std::optional<std::string> parse_to_json(std::string_view text) {
 }
 
 bool parses_as(std::string_view text, size_t statements) {
-  if (text.size() > kMaxSplitText || !is_readable(text, true)) return false;
+  if (text.size() > kMaxSplitText || !is_readable(text, true) || !lexes_quickly(text)) return false;
   Lexer lexer(text);
   Token previous;
   for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {

@@ -15,6 +15,7 @@ class Json {
   explicit Json(Value value) : value_(value) {}
 
   Json operator[](std::string_view field) const { return Json(value_[field]); }
+  [[nodiscard]] Json first() const { return Json(value_.at(0)); }
   explicit operator bool() const { return value_.error() == simdjson::SUCCESS; }
 
   template <typename T>

@@ -263,7 +263,8 @@ TokenKind Lexer::read_quoted_word() {
 }
 
 TokenKind Lexer::read_string(char prefix) {
-  const bool backslash_matters = prefix == 'e' || !dialect_.standard_strings;
+  const bool is_bits = prefix == 'b' || prefix == 'x';
+  const bool backslash_matters = prefix == 'e' || (!dialect_.standard_strings && !is_bits);
   ++at_;
   while (true) {
     const std::string_view rest(at_, end_);
@@ -273,10 +274,10 @@ TokenKind Lexer::read_string(char prefix) {
     if (stop == end_) return TokenKind::unsure;
     at_ = stop + 1;
     if (*stop == '\\') {
-      if (prefix != 'e' || at_ == end_) return TokenKind::unsure;
+      if (at_ == end_) return TokenKind::unsure;
       ++at_;
     } else if (ahead(0) == '\'') {
-      if (prefix == 'b' || prefix == 'x') return TokenKind::unsure;
+      if (is_bits) return TokenKind::unsure;
       ++at_;
     } else if (const char* const resumed = continuation(at_, end_)) {
       at_ = resumed;
@@ -299,6 +300,18 @@ TokenKind Lexer::read_dollar() {
   if (closing == nullptr) return TokenKind::unsure;
   at_ = static_cast<const char*>(closing) + tag.size();
   return TokenKind::string;
+}
+
+bool has_second_reading(std::string_view text) {
+  if (text.find("\\'") == std::string_view::npos) return false;
+  Lexer standard(text);
+  Lexer escaping(text, {.standard_strings = false});
+  bool differs = false;
+  for (Token token = escaping.next(); token.kind != TokenKind::end; token = escaping.next()) {
+    if (token.kind == TokenKind::unsure || token.is('\\')) return false;
+    differs = differs || token.end() != standard.next().end();
+  }
+  return differs;
 }
 
 }  // namespace pgfan::sql

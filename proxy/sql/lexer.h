@@ -100,8 +100,8 @@ struct Token {
 
   // For a name: as the server folds and cuts it.
   [[nodiscard]] std::string name() const;
-  // For a string: its value, which may live in `scratch`. An escape for anything but ASCII gives
-  // kForeignByte.
+  // For a string: its value under standard_conforming_strings, which may live in `scratch`. An
+  // escape for anything but ASCII gives kForeignByte.
   [[nodiscard]] std::string_view value(std::string& scratch) const;
 };
 
@@ -159,5 +159,9 @@ class Lexer {
   const char* end_;
   Dialect dialect_;
 };
+
+// Whether turning standard_conforming_strings off gives the text other tokens, and is no sure
+// error.
+bool has_second_reading(std::string_view text);
 
 }  // namespace pgfan::sql

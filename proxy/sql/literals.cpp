@@ -2,8 +2,6 @@
 
 #include <charconv>
 
-#include "proxy/sql/lexer.h"
-
 namespace pgfan::sql {
 namespace {
 
@@ -21,10 +19,7 @@ std::string_view take_while(std::string_view& rest, Predicate matches) {
 bool has_clock_word(std::string_view rest) {
   while (!rest.empty()) {
     take_while(rest, [](char c) { return !is_letter(c); });
-    const std::string_view word = take_while(rest, [](char c) { return is_letter(c); });
-    for (const std::string_view clock_word : kClockWords) {
-      if (equals_folded(word, clock_word)) return true;
-    }
+    if (is_clock_literal(take_while(rest, [](char c) { return is_letter(c); }))) return true;
   }
   return false;
 }
@@ -68,6 +63,11 @@ bool is_setting_byte(char c) {
 
 }  // namespace
 
+bool is_clock_literal(std::string_view word) {
+  return std::ranges::any_of(
+      kClockWords, [word](std::string_view clock_word) { return equals_folded(word, clock_word); });
+}
+
 bool names_clock(std::string_view value) {
   if (has_clock_word(value)) return true;
   take_while(value, is_space);
@@ -107,6 +107,11 @@ std::vector<std::string> custom_settings_in(std::string_view text) {
     }
   }
   return names;
+}
+
+std::string_view take_word(std::string_view& code) {
+  take_while(code, [](char c) { return !is_letter(c); });
+  return take_while(code, is_word_byte);
 }
 
 }  // namespace pgfan::sql

@@ -26,4 +26,5 @@ sql = declare_dependency(
     'plpgsql.cpp',
     'scan.cpp',
     'sources.cpp',
+    'unread.cpp',
     include_directories: root, dependencies: sql_deps))

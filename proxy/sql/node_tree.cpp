@@ -239,6 +239,7 @@ class NodeReader {
       uses_.obstruct(Reason::volatile_function, "uses TABLESAMPLE, which draws random numbers");
     } else if (type == "ROWMARKCLAUSE") {
       uses_.obstruct(Reason::write, "locks rows");
+      uses_.locks_rows = true;
     } else if (is_one_of(type, {"NEXTVALUEEXPR", "NOTIFY", "NOTIFYSTMT"})) {
       uses_.obstruct(Reason::write, "writes");
     } else if (!is_plain(type)) {

@@ -7,6 +7,7 @@
 #include "proxy/sql/json.h"
 #include "proxy/sql/lexer.h"
 #include "proxy/sql/literals.h"
+#include "proxy/sql/unread.h"
 #include "proxy/sql/uses.h"
 
 namespace pgfan::sql {
@@ -25,6 +26,16 @@ Name name_of(const Json& parts) {
   Name result;
   for (const Json& part : parts.items()) result = {result.name, part["String"]["sval"].text()};
   return result;
+}
+
+// What name_of_source() gives for syntax such as CAST, whose name is not worked out.
+constexpr std::string_view kAnyName;
+
+// Of a function in FROM.
+std::string_view name_of_source(const Json& node) {
+  if (const Json alias = node["alias"]) return alias["aliasname"].text();
+  const Json call = node["functions"].first()["List"]["items"].first()["FuncCall"];
+  return call ? name_of(call["funcname"]).name : kAnyName;
 }
 
 std::string_view string_constant(const Json& node) {
@@ -76,9 +87,13 @@ bool is_plain(std::string_view type) {
                           "XmlSerialize"});
 }
 
+// What x may be in x.f, if nothing in FROM has that name.
+enum class Variables : uint8_t { rows, any_type };
+
 class TreeReader {
  public:
-  explicit TreeReader(Uses& uses) : uses_(uses), first_relation_(uses.relations.size()) {}
+  TreeReader(Uses& uses, Variables variables)
+      : uses_(uses), variables_(variables), first_relation_(uses.relations.size()) {}
 
   void read(const Json& tree, std::string_view text) {
     for (const Json& statement : tree["stmts"].items()) walk(statement["stmt"]);
@@ -87,9 +102,7 @@ class TreeReader {
       use.optional = use.access == kSelect && with_names_.contains(use.ref.name);
     }
     for (const auto& [owner, field] : fields_) {
-      // A function in FROM can give a scalar, of which any function can be a "column".
-      const bool scalar = scalar_sources_.contains(owner) || scalar_sources_.contains("");
-      add_field(field, scalar ? Notation::value_field : Notation::row_field);
+      add_field(field, may_be_scalar(owner) ? Notation::value_field : Notation::row_field);
     }
     std::set<int64_t> reached;
     if (!clock_places_.empty()) {
@@ -101,6 +114,12 @@ class TreeReader {
   }
 
  private:
+  // Any function of one argument can be written as a "column" of a scalar.
+  [[nodiscard]] bool may_be_scalar(std::string_view owner) const {
+    return scalar_sources_.contains(owner) || scalar_sources_.contains(kAnyName) ||
+           (variables_ == Variables::any_type && !source_names_.contains(owner));
+  }
+
   void walk(const Json& value) {
     for (const Json& item : value.items()) walk(item);
     value.for_each_field([this](std::string_view field, const Json& inner) {
@@ -111,8 +130,8 @@ class TreeReader {
         read_unknown(field);
         return;
       }
-      // LOCK reads none of the tables that it names.
-      if (field != "LockStmt") walk(inner);
+      // LOCK reads none of the tables that it names, and FOR UPDATE OF names aliases.
+      if (field != "LockStmt" && field != "LockingClause") walk(inner);
     });
   }
 
@@ -123,6 +142,8 @@ class TreeReader {
       read_unknown("CreateStmt");
     } else if (field == "cycle_clause") {
       add_operators({"=", "<>"});
+    } else if (field == "relname" || field == "aliasname") {
+      source_names_.insert(value.text());
     }
   }
 
@@ -184,8 +205,7 @@ class TreeReader {
     } else if (type == "CommonTableExpr") {
       with_names_.insert(node["ctename"].text());
     } else if (type == "RangeFunction") {
-      // Without an alias its name is not worked out, and "" stands for any.
-      if (!node["coldeflist"]) scalar_sources_.insert(node["alias"]["aliasname"].text());
+      if (!node["coldeflist"]) scalar_sources_.insert(name_of_source(node));
     } else if (type == "RangeTableSample") {
       uses_.obstruct(Reason::volatile_function, "uses TABLESAMPLE, which draws random numbers");
     } else {
@@ -195,24 +215,27 @@ class TreeReader {
   }
 
   bool read_write(std::string_view type, const Json& node) {
-    const auto writes = [this](Reason reason, std::string_view words) {
+    const auto note_write = [this](Reason reason, std::string_view words) {
       uses_.obstruct(reason, words);
       if (uses_.kind == Kind::read) uses_.kind = Kind::write;
     };
     if (const Access access = changes_of(type, node); access != 0) {
-      writes(Reason::write, access == kRefresh ? "refreshes a view" : "changes rows");
+      note_write(Reason::write, access == kRefresh ? "refreshes a view" : "changes rows");
       add_relation(node["relation"], access);
+      if (access == kRefresh) fire_event_triggers();
     } else if (type == "LockingClause") {
-      writes(Reason::write, "locks rows");
+      note_write(Reason::write, "locks rows");
+      uses_.locks_rows = true;
     } else if (type == "CallStmt") {
-      writes(Reason::write, "calls a procedure");
+      note_write(Reason::write, "calls a procedure");
       add_call(node["funccall"]);
     } else if (type == "IndexStmt") {
-      writes(Reason::utility, "creates an index");
+      note_write(Reason::utility, "creates an index");
       uses_.effects.ddl = true;
+      fire_event_triggers();
       note_name(relation_name(node["relation"]));
     } else if (type == "VacuumStmt") {
-      writes(Reason::utility, "is VACUUM or ANALYZE");
+      note_write(Reason::utility, "is VACUUM or ANALYZE");
       // Without a list it takes in the session's temporary tables.
       if (!node["rels"]) uses_.resolves_values = true;
     } else if (type == "VacuumRelation") {
@@ -222,6 +245,9 @@ class TreeReader {
     }
     return true;
   }
+
+  // They are not followed: beside such a statement, asking home afterwards costs little.
+  void fire_event_triggers() { uses_.effects.opaque = true; }
 
   static Access changes_of(std::string_view type, const Json& node) {
     if (type == "InsertStmt") return node["onConflictClause"] ? kInsert | kUpdate : kInsert;
@@ -353,9 +379,7 @@ class TreeReader {
     const std::vector<Json> arguments = node["args"].items();
     Call& call = uses_.calls.emplace_back(Call{{std::string(name.name)}, arguments.size()});
     if (arguments.empty()) {
-      if (is_one_of(name.name, {"now", "transaction_timestamp"})) {
-        clock_places_.insert(node["location"].as<int64_t>());
-      }
+      if (is_clock_function(name.name)) clock_places_.insert(node["location"].as<int64_t>());
       return;
     }
     call.text = string_constant(arguments[0]);
@@ -366,20 +390,20 @@ class TreeReader {
   }
 
   Uses& uses_;
+  Variables variables_;
   size_t first_relation_;
+  std::set<std::string_view> source_names_;
   std::set<std::string_view> with_names_;
   std::set<std::string_view> scalar_sources_;
   std::set<std::pair<std::string_view, std::string_view>> fields_;
   std::set<int64_t> clock_places_;
 };
 
-}  // namespace
-
-void read_sql(std::string_view text, Uses& uses) {
+void read_text(std::string_view text, Variables variables, Uses& uses) {
   const auto fail = [&](std::string_view words) {
     uses.give_up(Reason::unparsed, words);
     uses.kind = Kind::other;
-    assume_settings_written(text, uses);
+    guess_at_sql(text, uses);
   };
   if (!fits_parser(text)) return fail("is too long or too unusual to analyse");
   const std::optional<std::string> json =
@@ -392,7 +416,18 @@ void read_sql(std::string_view text, Uses& uses) {
   }
   const Json tree(parser.parse(*json));
   if (!tree) return fail("is nested too deeply to analyse");
-  TreeReader(uses).read(tree, text);
+  TreeReader(uses, variables).read(tree, text);
+}
+
+}  // namespace
+
+void read_sql(std::string_view text, Uses& uses) {
+  read_text(text, Variables::rows, uses);
+}
+
+void read_sql_body(std::string_view body, Uses& uses) {
+  doubt_backslashes(body, uses);
+  read_text(body, Variables::any_type, uses);
 }
 
 }  // namespace pgfan::sql

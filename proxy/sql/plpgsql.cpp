@@ -5,7 +5,7 @@
 #include <span>
 
 #include "proxy/sql/lexer.h"
-#include "proxy/sql/literals.h"
+#include "proxy/sql/unread.h"
 #include "proxy/sql/uses.h"
 
 namespace pgfan::sql {
@@ -78,10 +78,6 @@ bool accept_assignment(Tokens& tokens) {
   return true;
 }
 
-void add_settings_in(std::string_view text, Uses& uses) {
-  std::ranges::move(custom_settings_in(text), std::back_inserter(uses.settings_written));
-}
-
 class BodyReader {
  public:
   BodyReader(Tokens tokens, Uses& uses) : rest_(tokens), uses_(uses) {}
@@ -147,7 +143,9 @@ class BodyReader {
     } else if (accept(rest_, {"if", "elsif", "elseif"})) {
       expression(take_to_word(rest_, {"then"}));
     } else if (accept(rest_, {"case"})) {
-      expression(take_to_word(rest_, {"when"}));
+      const Tokens compared = take_to_word(rest_, {"when"});
+      if (!compared.empty()) uses_.operators.push_back({"="});
+      expression(compared);
       expression(take_to_word(rest_, {"then"}));
     } else if (accept(rest_, {"when"})) {
       read_condition(take_to_word(rest_, {"then"}));
@@ -290,48 +288,27 @@ class BodyReader {
   CursorUse cursor_use_ = CursorUse::none;
 };
 
-}  // namespace
-
-void read_plpgsql(std::string_view body, Uses& uses) {
+void read_body(std::string_view body, Uses& uses) {
   if (body.size() > kMaxParsedText) return uses.give_up(Reason::unparsed, "is too long to analyse");
   std::vector<Token> tokens;
   Lexer lexer(body);
   Token token = lexer.next();
   for (; !token.is_last(); token = lexer.next()) tokens.push_back(token);
-  if (token.kind == TokenKind::end) {
-    BodyReader(tokens, uses).read();
-  } else {
-    uses.give_up(Reason::unparsed, "has text that pgfan cannot read");
+  if (token.kind != TokenKind::end) {
+    return uses.give_up(Reason::unparsed, "has text that pgfan cannot read");
   }
+  doubt_backslashes(body, uses);
+  BodyReader(tokens, uses).read();
+}
+
+}  // namespace
+
+void read_plpgsql(std::string_view body, Uses& uses) {
+  read_body(body, uses);
   // Following blocks within blocks would cost the square of their length.
   if (!uses.blocks.empty()) uses.effects.opaque = true;
   uses.blocks.clear();
-  if (uses.effects.opaque) assume_settings_written(body, uses);
-}
-
-void read_other_language(std::string_view body, Uses& uses) {
-  uses.give_up(Reason::dynamic_sql,
-               "is in a language that pgfan cannot read; list it in fanout.safe_functions if it"
-               " only reads");
-  // Where its strings begin and end is not known, so names are taken from where SET could follow.
-  const std::string text = lowered(body);
-  for (size_t at = text.find("set"); at != std::string::npos; at = text.find("set", at + 1)) {
-    constexpr size_t kReach = 100;
-    const std::string_view line = std::string_view(text).substr(at, kReach);
-    add_settings_in(line.substr(0, line.find_first_of(",=\n")), uses);
-  }
-}
-
-void assume_settings_written(std::string_view code, Uses& uses) {
-  std::string scratch;
-  Lexer lexer(code);
-  for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {
-    if (token.kind == TokenKind::string) {
-      add_settings_in(token.value(scratch), uses);
-    } else if (token.kind == TokenKind::unsure) {
-      add_settings_in(token.text, uses);
-    }
-  }
+  if (uses.effects.opaque) guess_at_sql(body, uses);
 }
 
 }  // namespace pgfan::sql

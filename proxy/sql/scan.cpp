@@ -131,7 +131,8 @@ class Scanner::Pass {
       : memory_(memory),
         lexer_(text, dialect),
         text_end_(text.data() + text.size()),
-        out_(memory.shapes.get()) {}
+        out_(memory.shapes.get()),
+        standard_strings_(dialect.standard_strings) {}
 
   bool run() {
     while (true) {
@@ -175,8 +176,7 @@ class Scanner::Pass {
       case TokenKind::symbol:
         return take_symbol(token);
       case TokenKind::string:
-        take_string(token);
-        return statement_->settings_named.size() <= kMaxSettingsNamed;
+        return take_string(token);
       case TokenKind::number:
         put_constant(group() == Group::verbatim ? token.text : "1");
         return true;
@@ -209,16 +209,20 @@ class Scanner::Pass {
   }
 
   void mark_name(std::string_view name) {
-    if (name.size() > kMaxIdentifier || equals_folded(name, "current_query") ||
-        equals_folded(name, "statement_timestamp")) {
+    if (name.size() > kMaxIdentifier || shows_message(name)) {
       statement_->marks.needs_whole_query = true;
     }
     if (starts_folded(name, "pg_prepared_statement")) statement_->marks.lists_prepared = true;
   }
 
-  void take_string(const Token& token) {
-    const std::string_view value = token.value(memory_.scratch);
+  bool take_string(const Token& token) {
     const char prefix = to_lower(token.text[0]);
+    // Such an escape draws a warning or an error, depending on yet other settings.
+    if (!standard_strings_ && prefix != 'e' && prefix != '$' &&
+        token.text.find('\\') != std::string_view::npos) {
+      return false;
+    }
+    const std::string_view value = token.value(memory_.scratch);
     Marks& marks = statement_->marks;
     if (!marks.clock_literal && names_clock(value)) marks.clock_literal = true;
     if (!marks.date_literal) marks.date_literal = marks.clock_literal || could_be_date(value);
@@ -243,13 +247,14 @@ class Scanner::Pass {
     } else {
       put_constant("''");
     }
+    return statement_->settings_named.size() <= kMaxSettingsNamed;
   }
 
   void mark_code(std::string_view code) {
-    for (const auto* at = code.begin(); at != code.end();) {
-      const auto* const start = std::find_if(at, code.end(), is_letter);
-      at = std::find_if_not(start, code.end(), is_word_byte);
-      if (static_cast<size_t>(at - start) <= kMaxIdentifier) mark_name({start, at});
+    while (!code.empty()) {
+      if (const std::string_view word = take_word(code); word.size() <= kMaxIdentifier) {
+        mark_name(word);
+      }
     }
   }
 
@@ -354,6 +359,7 @@ class Scanner::Pass {
   Lexer lexer_;
   const char* text_end_;
   char* out_;
+  bool standard_strings_;
   Scanned* statement_ = nullptr;
   Mode mode_ = Mode::ordinary;
   Token previous_;

@@ -32,7 +32,13 @@ inline constexpr Access kUpdate = 1U << 2U;
 inline constexpr Access kDelete = 1U << 3U;
 inline constexpr Access kTruncate = 1U << 4U;
 inline constexpr Access kRefresh = 1U << 5U;
+// FOR UPDATE and its relatives, which change no row but obey the policies for UPDATE.
+inline constexpr Access kLock = 1U << 6U;
 inline constexpr Access kRowChanges = kInsert | kUpdate | kDelete;
+
+constexpr bool writes(Access access) {
+  return (access & ~(kSelect | kLock)) != 0;
+}
 
 struct RelationUse {
   Ref ref;
@@ -97,6 +103,8 @@ struct Uses {
   // Whether with_clock() would replace exactly the uses of the clock that the grammar sees.
   bool clock_in_reach = false;
   bool resolves_values = false;
+  // Which relations a locking clause covers is not worked out, so it counts for all.
+  bool locks_rows = false;
   // Has an exception handler that would hide a helper's lock timeout.
   bool catches_timeouts = false;
 
@@ -114,12 +122,10 @@ inline constexpr size_t kMaxParsedText = size_t{128} << 10U;
 
 // Each adds to `uses`. What cannot be read becomes an obstacle.
 void read_sql(std::string_view text, Uses& uses);
+// Of a function in the language SQL.
+void read_sql_body(std::string_view body, Uses& uses);
 void read_plpgsql(std::string_view body, Uses& uses);
-void read_other_language(std::string_view body, Uses& uses);
 // The text form of pg_node_tree, in which views, policies, defaults and checks are stored.
 void read_node_tree(std::string_view tree, Uses& uses);
-
-// For code that cannot be followed: takes the custom settings that its strings name as written.
-void assume_settings_written(std::string_view code, Uses& uses);
 
 }  // namespace pgfan::sql

@@ -15,8 +15,7 @@ enum class Kind : uint8_t {
   // Changes nothing, and needs nothing of home but settings, clock and snapshot.
   read,
   // May change data and can run alone in autocommit on any backend: DML, SELECT FOR UPDATE, calls
-  // of
-  // volatile functions, CALL, REFRESH MATERIALIZED VIEW, CREATE INDEX, VACUUM, ANALYZE.
+  // of volatile functions, CALL, REFRESH MATERIALIZED VIEW, CREATE INDEX, VACUUM, ANALYZE.
   write,
   other,
 };
@@ -36,20 +35,33 @@ struct Effects {
   // Leaves changed a setting whose name is computed.
   bool sets_unknown_name : 1 = false;
   // Creates or drops a temporary object, LISTEN, session advisory lock, held cursor or SQL-level
-  // prepared statement. All DDL counts.
+  // prepared statement. All DDL but CREATE INDEX counts.
   bool changes_session_objects : 1 = false;
   // currval, lastval.
   bool reads_sequence_state : 1 = false;
   // Any other use of what only this session has, such as pg_backend_pid, pg_settings, or a setting
   // that is not mirrored or whose name is computed.
   bool reads_session : 1 = false;
-  // current_query, statement_timestamp.
+  // current_query, statement_timestamp; also where opaque code has the word.
   bool reads_statement : 1 = false;
   // May change the catalog.
   bool ddl : 1 = false;
-  // Runs code that pgfan could not read (dynamic SQL, another language, volatile C, unparsed text),
-  // so that any of the above may be true as well.
+  // Runs code that pgfan could not read (dynamic SQL, another language, volatile C, unparsed text,
+  // event triggers), so that any of the above may be true as well.
   bool opaque : 1 = false;
+
+  Effects& operator|=(const Effects& more) {
+    sets_session |= more.sets_session;
+    sets_local |= more.sets_local;
+    sets_unknown_name |= more.sets_unknown_name;
+    changes_session_objects |= more.changes_session_objects;
+    reads_sequence_state |= more.reads_sequence_state;
+    reads_session |= more.reads_session;
+    reads_statement |= more.reads_statement;
+    ddl |= more.ddl;
+    opaque |= more.opaque;
+    return *this;
+  }
 };
 
 // The catalog rows that a verdict rests on.
@@ -75,7 +87,8 @@ struct Verdict {
   bool locks_late = false;
   // Reaches a function whose body CREATE OR REPLACE can change.
   bool runs_user_code = false;
-  // Looks up relations or types from values (regclass and the like), so may meet a temporary one.
+  // Looks up relations or types from values (regclass and the like, or dynamic SQL in a safe
+  // function), so may meet a temporary one.
   bool resolves_values = false;
   // Unqualified relation and type names, which a temporary object could shadow.
   std::vector<std::string> open_names;
@@ -89,8 +102,8 @@ struct Verdict {
   Stamp stamp;
 };
 
-// The built-in settings that helpers always get from home, and so the only ones a read may name.
-// None is privileged, and all exist in every supported server version.
+// The built-in settings that helpers always get from home, and so the only changeable ones that a
+// read may name. None is privileged, and all exist in every supported server version.
 inline constexpr std::array kMirroredSettings = std::to_array<std::string_view>({
     "search_path",
     "timezone",

@@ -112,6 +112,20 @@ def test_a_temporary_table_that_shadows_a_known_name(judge, form):
     assert judge(play).column == ["", "shared", "shared", "t", "", None, "f"]
 
 
+def test_dynamic_sql_in_a_safe_function_sees_homes_tables_and_clock(db, start_pgfan):
+    db.setup("""
+        create table t as select 'shared' as name;
+        create function name_in_t(out name text) language plpgsql
+          as $$ begin execute 'select name from t' into name; end $$;
+        create function began(out at timestamptz) language plpgsql
+          as $$ begin execute 'select now()' into at; end $$""")
+    client = start_pgfan(fanout={"safe_functions": ["name_in_t", "began"]}).connect()
+    times = client.batch("one_sync", ["select now() from pg_sleep(0.1)", "select began()"]).column
+    assert times[0] == times[1]
+    client.run("create temp table t as select 'own' as name")
+    assert client.batch("one_sync", [SLOW, "select name_in_t()"]).column[-1] == "own"
+
+
 def test_the_same_text_under_another_quoting_rule(client):
     sql = r"select 'a\', locker(1) --'"
     client.run("set standard_conforming_strings = off; set escape_string_warning = off")

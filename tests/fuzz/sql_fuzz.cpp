@@ -6,6 +6,7 @@
 #include "proxy/sql/analysis.h"
 #include "proxy/sql/parser_thread.h"
 #include "proxy/sql/scan.h"
+#include "proxy/sql/unread.h"
 #include "proxy/sql/uses.h"
 
 namespace pgfan::sql {
@@ -48,6 +49,7 @@ void check(std::string_view text) {
   constants(text, {});
   with_clock(text, {}, text);
   Uses uses;
+  read_sql_body(text, uses);
   read_plpgsql(text, uses);
   read_node_tree(text, uses);
   read_other_language(text, uses);

@@ -55,6 +55,12 @@ create table by_generated (a int, b int generated always as (sneaky(a)) stored);
 create materialized view summary as select count(*) from accounts;
 create procedure login(who text) language plpgsql as
   $$ begin set role none; execute format('set app.user = %L', who); commit; end $$;
+create table guarded (id int); create view over_guarded as select * from guarded;
+create view locking as select * from guarded for share;
+alter table guarded enable row level security;
+create policy changes on guarded for update using (set_config('app.policy', '', false) = '');
+create function logged() returns void language plpgsql as
+  $$ begin execute 'insert into audit values (Current_Query())'; end $$;
 create procedure tidy() language sql as 'delete from audit';
 create function scratch() returns void language plpgsql as $$ begin create temp table s (); end $$;
 )sql";
@@ -70,9 +76,13 @@ TEST_CASE("sql: effects on the session are told apart") {
       {"call tidy()", Kind::write, ""},
       {"select nextval('accounts_id_seq'), random(), pg_advisory_xact_lock(1)", Kind::write, ""},
       {"select * from accounts for update", Kind::write, ""},
-      {"refresh materialized view summary", Kind::write, ""},
+      {"select * from accounts a for update of a skip locked", Kind::write, ""},
+      {"select * from guarded", Kind::read, ""},
+      {"select * from over_guarded for update", Kind::write, "session app.policy"},
+      {"select * from locking", Kind::write, "session app.policy"},
+      {"refresh materialized view summary", Kind::write, "opaque"},
       {"vacuum (analyze) accounts", Kind::write, ""},
-      {"create index on accounts (abs(id))", Kind::write, "ddl"},
+      {"create index on accounts (abs(id))", Kind::write, "ddl opaque"},
       {"copy accounts from stdin (format csv)", Kind::other, ""},
       {"truncate audit", Kind::other, ""},
       {"do $$ begin delete from audit; end $$", Kind::other, ""},
@@ -94,6 +104,7 @@ TEST_CASE("sql: effects on the session are told apart") {
       {"select pg_try_advisory_lock(1)", Kind::write, "objects"},
       {"select currval('accounts_id_seq')", Kind::write, "sequence"},
       {"insert into audit values (current_query())", Kind::write, "statement"},
+      {"select logged()", Kind::write, "statement opaque"},
       {"insert into audit values (pg_backend_pid())", Kind::write, "reads"},
       {"select scratch()", Kind::write, "objects ddl opaque"},
       {"prepare p (int) as insert into log values ($1)", Kind::other, "session objects app.last"},
@@ -151,6 +162,7 @@ TEST_CASE("sql: effects on the session are told apart") {
       {"refresh materialized view summary", {"summary"}},
       {"call tidy()", {"audit"}},
       {"copy accounts to stdout", {}},
+      {"select * from active for update", {}},
   };
   for (const auto& [text, tables] : written) {
     CAPTURE(text);
@@ -162,7 +174,7 @@ TEST_CASE("sql: a stamp fails exactly when the verdict may have changed") {
   Database database(R"sql(
     create schema other;
     create table t (id int); create table plain (note text);
-    create table parted (id int) partition by list (id);
+    create table parted (id int, note text) partition by list (id);
     create table base (id int); create table heir () inherits (base);
     create table "é" (id int);
     create view v as select * from t;
@@ -187,6 +199,7 @@ TEST_CASE("sql: a stamp fails exactly when the verdict may have changed") {
       {"select f(1)", "create function other.f(text) returns int return 1"},
       {"select lower('a')", "create function lower(int) returns int return 1"},
       {"select t.extra from t", "create function extra(t) returns int return 1"},
+      {"select * from parted", "alter table parted alter note type d using 1"},
       {"select - 'a'", "create operator - (rightarg = point, function = to_int)"},
       {"select * from t", "create cast (point as int) with function to_int as implicit"},
       {"select * from plain", "alter table plain alter note type varchar"},

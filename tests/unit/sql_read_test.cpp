@@ -26,6 +26,9 @@ alter table notes enable row level security;
 create policy own on notes using (tenant = current_setting('App.Tenant')::int);
 create policy adds on notes for insert with check (random() < 2);
 create table columns (id int); create table tables (id int); create table domains (id int);
+create function escaped(t text) returns text immutable language sql as
+  $$ select replace(replace(t, '\', '\\'), '%', '\%') $$;
+create function oldest() returns int stable language sql as 'select max(u.age) from users u';
 create table "naïve ""t""" (id int);
 create view totals as select user_id, sum(total) filter (where total > 0) as total,
   rank() over (order by sum(total)) from orders group by rollup (user_id);
@@ -74,6 +77,10 @@ create function started() returns timestamptz stable language sql as 'select now
 create aggregate product(numeric) (sfunc = numeric_mul, stype = numeric);
 create function unlabelled() returns bigint language plpgsql as $$
   begin execute 'select 1'; return (select count(*) from notes); end $$;
+create function dated() returns date language plpgsql as $$
+  declare d date; begin execute 'select CURRENT_DATE'; return d; end $$;
+create function forgiving() returns bigint language plpgsql as
+  $$ begin return (select count(*) from users); exception when others then return 0; end $$;
 )sql";
 
 TEST_CASE("sql: what applications read comes out as reads") {
@@ -99,6 +106,9 @@ TEST_CASE("sql: what applications read comes out as reads") {
            "select tenant(), double(), double(x => 2), u.full_name, spent(1), "
            " is_even(2), 1::positive, positive(1) from users u, listed()",
            "select try_int(name) from users",
+           "select escaped(name), oldest() from users",
+           "select u.age from users u, generate_series(1, 2)",
+           "select current_setting('block_size'), current_setting('server_version_num')",
            "select product(total), percentile_cont(0.5) within group (order by total),"
            " string_agg(id::text, ',' order by id) from orders",
            "select to_char(created, 'YYYY'), date_trunc('day', created at time zone 'UTC'),"
@@ -166,8 +176,20 @@ TEST_CASE("sql: what applications read comes out as reads") {
     CHECK(verdict.kind == Kind::read);
     CHECK_FALSE(verdict.effects.opaque);
     CHECK(verdict.settings_read == Names{"app.tenant"});
+    CHECK(verdict.resolves_values);
+    CHECK(verdict.clock == ClockUse::none);
   }
+  CHECK(database.verdict("select dated()", {"dated"}).clock == ClockUse::hidden);
+  CHECK(database.verdict("select forgiving()", {"forgiving"}).kind != Kind::read);
   CHECK(database.verdict("select random()", {"random"}).kind == Kind::read);
+
+  // The server's own views are namesakes of tables that applications have.
+  for (const protocol::Row& view : database.owner().query(
+           {"select viewname from pg_views where schemaname = 'information_schema'"})) {
+    const Verdict verdict = database.verdict("select * from " + view.at(0).value_or(""));
+    CHECK(verdict.explanation == "");
+    CHECK(verdict.clock == ClockUse::none);
+  }
 
   database.owner().exec("create function now() returns timestamptz immutable return 'epoch'::date");
   CHECK(database.verdict("select now()").clock == ClockUse::hidden);
@@ -200,6 +222,10 @@ create function takes(checked) returns int immutable return 1;
 create function defaulted(x int default lock()) returns int stable return x;
 create function atomic_body() returns int stable begin atomic select lock(); end;
 create function field(t) returns int stable return lock();
+create function of_argument(n bigint) returns bool stable language sql as
+  'select n.pg_try_advisory_lock';
+create function misquoted() returns text stable language sql as $$ select 'a\' -- ' || lock()
+  $$;
 create type colour as enum ('red');
 create table painted (c colour);
 create function to_int(colour) returns int stable return lock();
@@ -249,6 +275,8 @@ TEST_CASE("sql: whatever can hide a side effect is followed") {
         "select (t).field from t",
         "select (1).pg_advisory_lock",
         "select g.pg_advisory_lock from generate_series(1, 2) g",
+        "select generate_series.pg_advisory_lock from generate_series(1, 2)",
+        "select of_argument(1)",
         "select abs(c) from painted",
         "select unbox(1, 2)",
         "select 1 ~* 2",
@@ -292,7 +320,7 @@ TEST_CASE("sql: whatever can hide a side effect is followed") {
        {"select * from pg_temp.t", "select pg_temp.f()", "select 1::pg_temp_3.t",
         "select * from missing", "select 1::missing"}},
       {Reason::utility, {"select 1 into copied", "explain select 1", "show work_mem"}},
-      {Reason::unparsed, {"select from from", "select missing()"}},
+      {Reason::unparsed, {"select from from", "select missing()", "select misquoted()"}},
   };
   for (const auto& [reason, texts] : cases) {
     for (const std::string& text : texts) {
@@ -307,7 +335,10 @@ TEST_CASE("sql: whatever can hide a side effect is followed") {
   // None of that spoils statements that cannot reach it.
   CHECK(database.verdict("select arity(id), id::text from t where id = 1 <<< 2").explanation == "");
 
+  // With no cast, only the comparison that CASE implies can reach the lock.
+  database.owner().exec("drop cast (colour as int)");
   for (const std::string body : {
+           "declare c colour; begin case c when 'red' then null; end case; end",
            "declare x int := lock(); begin end",
            "declare x checked; begin end",
            "declare x pair.a%type; begin end",

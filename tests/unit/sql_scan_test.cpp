@@ -187,6 +187,20 @@ TEST_CASE("sql: parses_as holds for every server version") {
   CHECK(parses_as("select " + std::string(kShortText - 8, '+') + "1", 1));
 }
 
+TEST_CASE("sql: text on which the server's lexer takes quadratic time is not parsed") {
+  const auto nested = [](size_t depth) {
+    std::string opening;
+    std::string closing;
+    for (size_t i = 0; i < depth; ++i) {
+      opening += "/*";
+      closing += "*/";
+    }
+    return "select 1 " + opening + " " + closing;
+  };
+  CHECK(parses_as(nested(100), 1));
+  CHECK_FALSE(parses_as(nested(10'000), 1));
+}
+
 TEST_CASE("sql: the scanner splits as the server's grammar does") {
   const Names pieces = {"'",
                         "''",
