@@ -11,8 +11,7 @@ constexpr int kMaxQueries = 100;
 Verdict unfinished(const Uses& statement) {
   Findings findings(statement.kind);
   findings.add_code(statement, {});
-  findings.lose_sight(Reason::unparsed, "reaches too many objects to analyse", {});
-  return std::move(findings).finish();
+  return std::move(findings).abandon();
 }
 
 }  // namespace

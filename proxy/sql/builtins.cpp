@@ -191,6 +191,11 @@ bool is_newer_syntax(std::string_view function) {
                               "json_scalar", "json_serialize", "json_value", "merge_action"});
 }
 
+bool is_text_operator(std::string_view name) {
+  return is_one_of(name, {"=", "<>", "<", "<=", ">", ">=", "||", "~", "~*", "!~", "!~*", "~~",
+                          "~~*", "!~~", "!~~*"});
+}
+
 bool is_name_type(Oid type) {
   // regproc, regprocedure, regoper, regoperator, regclass, regtype, regnamespace and their arrays.
   return has({24, 2202, 2203, 2204, 2205, 2206, 4089, 1008, 2207, 2208, 2209, 2210, 2211, 4090},

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proxy/sql/catalog.h"
+#include "proxy/sql/rows.h"
 
 // What is known of compiled functions and built-in types, beyond what the catalog says.
 namespace pgfan::sql {
@@ -39,6 +39,10 @@ bool is_fixed_setting(std::string_view name);
 
 // Syntax of newer servers that the grammar of 15 takes for a call of this function.
 bool is_newer_syntax(std::string_view function);
+
+// Whether two literals make it an operator on text, so that a user's namesake is chosen only for a
+// value of one of its own types.
+bool is_text_operator(std::string_view name);
 
 // regclass and its relatives.
 bool is_name_type(Oid type);

@@ -29,7 +29,7 @@ std::vector<Oid> numbers(std::string_view text) {
   return result;
 }
 
-Entry read_entry(const protocol::Row& row) {
+Entry read_entry(Source source, const protocol::Row& row) {
   Entry entry;
   entry.oid = number<Oid>(field(row, Column::oid));
   entry.name = field(row, Column::name);
@@ -42,12 +42,11 @@ Entry read_entry(const protocol::Row& row) {
     const std::string& line = entry.words.emplace_back(rest.substr(0, rest.find('\n')));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
   }
+  // An operator, cast, aggregate or range can rest on any built-in function; types and triggers
+  // only on harmless ones.
+  const bool builtins_count = source != Source::types && source != Source::triggers;
   for (const Oid function : numbers(field(row, Column::functions))) {
-    // A user's operator or cast can rest on any built-in function; other rows only on harmless
-    // ones.
-    const auto source = static_cast<Source>(number<int>(field(row, Column::source)));
-    const bool any = source != Source::types && source != Source::triggers;
-    if (function != 0 && (any || !is_builtin(function))) {
+    if (function != 0 && (builtins_count || !is_builtin(function))) {
       entry.uses.calls.push_back({{.oid = function}});
     }
   }
@@ -56,14 +55,6 @@ Entry read_entry(const protocol::Row& row) {
 }
 
 }  // namespace
-
-Access TriggerRow::events() const {
-  // The bits of pg_trigger.tgtype.
-  const auto on = [this](unsigned bit, Access access) {
-    return (entry.number(0) & (1U << bit)) != 0 ? access : 0;
-  };
-  return on(2, kInsert) | on(3, kDelete) | on(4, kUpdate) | on(5, kTruncate);
-}
 
 const Group* Catalog::find(Source source, const std::string& key) {
   const auto found = groups_[source].find(key);
@@ -79,7 +70,7 @@ std::optional<const Entry*> Catalog::find(Source source, Oid oid) {
   return std::nullopt;
 }
 
-const Uses& Catalog::read(const std::string& code, void (*reader)(std::string_view, Uses&)) {
+const Uses& Catalog::read(const std::string& code, Reader reader) {
   const auto [place, is_new] = code_[reader].try_emplace(code);
   if (is_new) reader(code, place->second);
   return place->second;
@@ -97,7 +88,7 @@ bool Catalog::load(const protocol::Rows& rows) {
     const auto source = number<size_t>(field(row, Column::source));
     if (source >= kSources) return false;
     Group& group = fetched.all.at(source)[std::string(field(row, Column::key))];
-    group.entries.push_back(read_entry(row));
+    group.entries.push_back(read_entry(static_cast<Source>(source), row));
     group.digest ^= static_cast<uint64_t>(number<int64_t>(field(row, Column::digest)));
   }
   for (size_t index = 0; index < kSources; ++index) {

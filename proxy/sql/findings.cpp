@@ -13,7 +13,7 @@ constexpr size_t kMaxSettings = 256;
 
 // Empty if it is computed.
 std::string setting_of(const Call& call) {
-  return is_setting_name(call.text) ? lowered(call.text) : "";
+  return is_setting_name(call.first_argument) ? lowered(call.first_argument) : "";
 }
 
 std::vector<std::string> listed(const std::set<std::string>& names) {
@@ -30,10 +30,12 @@ void Findings::add_code(const Uses& uses, const Place& place) {
   if (uses.obstacle && uses.obstacle->reason == Reason::write) may_write(place);
   if (uses.catches_timeouts && catcher_.empty()) catcher_ = place.subject;
   if (uses.resolves_values) verdict_.resolves_values = true;
+  const bool in_text = place.depth == Depth::text;
   if (uses.reads_clock) {
-    use_clock(place.outermost && uses.clock_in_reach ? ClockUse::in_text : ClockUse::hidden);
+    use_clock(in_text && uses.clock_in_reach ? ClockUse::in_text : ClockUse::hidden);
   }
-  if (uses.has_clock_literal && !place.outermost) use_clock(ClockUse::hidden);
+  // The statement's own literals are not in its shape: Marks tells of them.
+  if (uses.has_clock_literal && !in_text) use_clock(ClockUse::hidden);
 }
 
 void Findings::add_call(const Entry& function, const Call& call, bool clock_in_reach,
@@ -93,7 +95,7 @@ void Findings::add_call(const Entry& function, const Call& call, bool clock_in_r
       break;
     case Behaviour::runs_sql:
       refuse(Reason::dynamic_sql, "runs code that its arguments choose", {.opaque = true});
-      add_settings_written(custom_settings_in(call.text), place);
+      add_settings_written(custom_settings_in(call.first_argument), place);
       break;
     case Behaviour::unknown:
       refuse(Reason::volatile_function,
@@ -153,7 +155,7 @@ void Findings::add_settings_written(const std::vector<std::string>& names, const
 }
 
 void Findings::add_table(const std::string& name, Access access, const Place& place) {
-  if (place.late) verdict_.locks_late = true;
+  if (place.depth == Depth::routine) verdict_.locks_late = true;
   (writes(access) && !place.trusted ? tables_written_ : tables_read_).insert(name);
 }
 
@@ -205,6 +207,11 @@ Verdict Findings::finish() && {
   verdict_.tables_read = listed(tables_read_);
   verdict_.tables_written = listed(tables_written_);
   return std::move(verdict_);
+}
+
+Verdict Findings::abandon() && {
+  lose_sight(Reason::unparsed, "reaches too many objects to analyse", {});
+  return std::move(*this).finish();
 }
 
 }  // namespace pgfan::sql

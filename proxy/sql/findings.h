@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 
@@ -8,14 +9,17 @@
 
 namespace pgfan::sql {
 
+enum class Depth : uint8_t {
+  text,        // the statement's own
+  definition,  // of a view, policy or the like, which is planned with the statement
+  routine,     // in a function or DO block, which runs only once the statement executes
+};
+
 // Where a piece of code stands.
 struct Place {
   // As an explanation names it: "view report".
   std::string subject = "the statement";
-  // In the statement's own text.
-  bool outermost = true;
-  // Inside a function, so it runs only once the statement executes.
-  bool late = false;
+  Depth depth = Depth::text;
   // Inside one of fanout.safe_functions. Nothing there makes a barrier or an effect, but helpers
   // still need the settings and the clock that it reads.
   bool trusted = false;
@@ -23,11 +27,15 @@ struct Place {
   bool builtin = false;
 
   [[nodiscard]] Place enter(std::string inner) const {
-    return {std::move(inner), false, late, trusted, builtin};
+    return {std::move(inner), std::max(depth, Depth::definition), trusted, builtin};
+  }
+  [[nodiscard]] Place enter_routine(std::string inner) const {
+    return {std::move(inner), Depth::routine, trusted, builtin};
   }
 };
 
-// Gathers a verdict from what is found in all the code that a statement reaches.
+// Gathers a verdict from what is found in all the code that a statement reaches. It copies
+// what it keeps. The first obstacle gives the explanation.
 class Findings {
  public:
   explicit Findings(Kind kind_of_statement) : kind_(kind_of_statement) {}
@@ -40,7 +48,6 @@ class Findings {
   void add_set_clause(const std::string& setting, const Place& place);
   void add_table(const std::string& name, Access access, const Place& place);
   void add_builtin_type(Oid type, TypeRole role);
-  void use_clock(ClockUse use) { verdict_.clock = std::max(verdict_.clock, use); }
   void run_user_code() { verdict_.runs_user_code = true; }
   void lock_late() { verdict_.locks_late = true; }
 
@@ -50,8 +57,11 @@ class Findings {
 
   // All but the stamp.
   Verdict finish() &&;
+  // For a walk that was cut short.
+  Verdict abandon() &&;
 
  private:
+  void use_clock(ClockUse use) { verdict_.clock = std::max(verdict_.clock, use); }
   void may_write(const Place& place);
   void add_effects(const Effects& effects, const Place& place);
   void add_setting_read(const Call& call, const Place& place);

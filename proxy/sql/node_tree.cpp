@@ -236,14 +236,13 @@ class NodeReader {
       if (node["op"].number() <= kLastClockFunction) uses_.reads_clock = true;
       if (node["op"].number() == kCurrentSchema) uses_.resolves_values = true;
     } else if (type == "TABLESAMPLECLAUSE") {
-      uses_.obstruct(Reason::volatile_function, "uses TABLESAMPLE, which draws random numbers");
+      uses_.add_table_sample();
     } else if (type == "ROWMARKCLAUSE") {
-      uses_.obstruct(Reason::write, "locks rows");
-      uses_.locks_rows = true;
+      uses_.add_row_lock();
     } else if (is_one_of(type, {"NEXTVALUEEXPR", "NOTIFY", "NOTIFYSTMT"})) {
       uses_.obstruct(Reason::write, "writes");
     } else if (!is_plain(type)) {
-      uses_.give_up(Reason::unparsed, "uses syntax that pgfan does not know");
+      uses_.add_unknown_syntax();
     }
     return {};
   }
@@ -269,7 +268,7 @@ class NodeReader {
   void add_call(const Value& function, const Value& arguments) {
     const std::vector<Value>& items = arguments.items;
     Call& call = uses_.calls.emplace_back(Call{{.oid = function.number()}, items.size()});
-    if (!items.empty()) call.text = items[0].text();
+    if (!items.empty()) call.first_argument = items[0].text();
     if (items.size() > 2 && items[2].oid == kBoolean && !items[2].bytes.empty()) {
       call.is_local = items[2].bytes.find_first_not_of('\0') != std::string::npos;
     }

@@ -127,7 +127,7 @@ class TreeReader {
         read_field(field, inner);
       } else if (!is_plain(field) && !read_expression(field, inner) && !read_source(field, inner) &&
                  !read_write(field, inner) && !read_utility(field, inner)) {
-        read_unknown(field);
+        field.ends_with("Stmt") ? add_ddl() : uses_.add_unknown_syntax();
         return;
       }
       // LOCK reads none of the tables that it names, and FOR UPDATE OF names aliases.
@@ -139,7 +139,7 @@ class TreeReader {
     if (field == "typeName") {
       add_type(value);
     } else if (field == "intoClause" || field == "into") {
-      read_unknown("CreateStmt");
+      add_ddl();
     } else if (field == "cycle_clause") {
       add_operators({"=", "<>"});
     } else if (field == "relname" || field == "aliasname") {
@@ -147,11 +147,7 @@ class TreeReader {
     }
   }
 
-  void read_unknown(std::string_view type) {
-    if (!type.ends_with("Stmt")) {
-      uses_.give_up(Reason::unparsed, "uses syntax that pgfan does not know");
-      return;
-    }
+  void add_ddl() {
     // It can run defaults, index expressions and event triggers.
     uses_.give_up(Reason::utility, "changes the schema or the server");
     uses_.effects.ddl = true;
@@ -207,7 +203,7 @@ class TreeReader {
     } else if (type == "RangeFunction") {
       if (!node["coldeflist"]) scalar_sources_.insert(name_of_source(node));
     } else if (type == "RangeTableSample") {
-      uses_.obstruct(Reason::volatile_function, "uses TABLESAMPLE, which draws random numbers");
+      uses_.add_table_sample();
     } else {
       return false;
     }
@@ -215,27 +211,22 @@ class TreeReader {
   }
 
   bool read_write(std::string_view type, const Json& node) {
-    const auto note_write = [this](Reason reason, std::string_view words) {
-      uses_.obstruct(reason, words);
-      if (uses_.kind == Kind::read) uses_.kind = Kind::write;
-    };
     if (const Access access = changes_of(type, node); access != 0) {
-      note_write(Reason::write, access == kRefresh ? "refreshes a view" : "changes rows");
+      uses_.obstruct(Reason::write, access == kRefresh ? "refreshes a view" : "changes rows");
       add_relation(node["relation"], access);
       if (access == kRefresh) fire_event_triggers();
     } else if (type == "LockingClause") {
-      note_write(Reason::write, "locks rows");
-      uses_.locks_rows = true;
+      uses_.add_row_lock();
     } else if (type == "CallStmt") {
-      note_write(Reason::write, "calls a procedure");
+      uses_.obstruct(Reason::write, "calls a procedure");
       add_call(node["funccall"]);
     } else if (type == "IndexStmt") {
-      note_write(Reason::utility, "creates an index");
+      uses_.obstruct(Reason::utility, "creates an index");
       uses_.effects.ddl = true;
       fire_event_triggers();
       note_name(relation_name(node["relation"]));
     } else if (type == "VacuumStmt") {
-      note_write(Reason::utility, "is VACUUM or ANALYZE");
+      uses_.obstruct(Reason::utility, "is VACUUM or ANALYZE");
       // Without a list it takes in the session's temporary tables.
       if (!node["rels"]) uses_.resolves_values = true;
     } else if (type == "VacuumRelation") {
@@ -243,6 +234,7 @@ class TreeReader {
     } else {
       return false;
     }
+    if (uses_.kind == Kind::read) uses_.kind = Kind::write;
     return true;
   }
 
@@ -281,7 +273,7 @@ class TreeReader {
                                 "ClosePortalStmt"})) {
       effects.changes_session_objects = true;
     } else if (type == "CreateTableAsStmt") {
-      read_unknown(type);
+      add_ddl();
     } else if (type == "TransactionStmt") {
       uses_.obstruct(Reason::utility, "controls the transaction");
     } else if (!is_one_of(type, {"VariableShowStmt", "NotifyStmt", "LockStmt", "ExplainStmt",
@@ -331,7 +323,7 @@ class TreeReader {
   // Returns whether the catalog can say what the name means.
   bool is_shared(const Name& name) {
     if (name.schema.starts_with("pg_temp") || name.schema.starts_with("pg_toast_temp")) {
-      uses_.give_up(Reason::temporary_object, "names a temporary object");
+      uses_.add_temporary_name();
       uses_.kind = Kind::other;
       return false;
     }
@@ -382,7 +374,7 @@ class TreeReader {
       if (is_clock_function(name.name)) clock_places_.insert(node["location"].as<int64_t>());
       return;
     }
-    call.text = string_constant(arguments[0]);
+    call.first_argument = string_constant(arguments[0]);
     if (arguments.size() < 3) return;
     if (const Json flag = arguments[2]["A_Const"]["boolval"]) {
       call.is_local = flag["boolval"].as<bool>();

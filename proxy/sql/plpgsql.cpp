@@ -230,9 +230,7 @@ class BodyReader {
     // %TYPE or %ROWTYPE. A table's row type leads to the types of all its columns.
     for (const Token& part : model) {
       if (!part.is_name()) continue;
-      if (part.name().starts_with("pg_temp")) {
-        uses_.give_up(Reason::temporary_object, "names a temporary object");
-      }
+      if (part.name().starts_with("pg_temp")) uses_.add_temporary_name();
       uses_.types.push_back({{part.name()}, TypeRole::named, true});
       uses_.open_names.push_back(part.name());
     }

@@ -33,8 +33,8 @@ enum class Source : uint8_t {
   range_parts,
 };
 inline constexpr size_t kSources = static_cast<size_t>(Source::range_parts) + 1;
-// All casts that users made have this one key.
-inline constexpr std::string_view kAllCasts = "0";
+// All casts that users made have this one owner.
+inline constexpr uint32_t kAllCasts = 0;
 
 constexpr bool is_stamped(Source source) {
   return source < Source::table_checks;

@@ -57,8 +57,8 @@ struct Call {
   Ref ref;
   size_t arguments = 0;
   Notation notation = Notation::call;
-  // The first argument, if it is a string constant.
-  std::string text = {};
+  // If it is a string constant.
+  std::string first_argument = {};
   // The third argument, if it is a Boolean constant.
   std::optional<bool> is_local = {};
 };
@@ -115,12 +115,23 @@ struct Uses {
     obstruct(reason, words);
     effects.opaque = true;
   }
+
+  // What more than one reader can find.
+  void add_row_lock() {
+    obstruct(Reason::write, "locks rows");
+    locks_rows = true;
+  }
+  void add_table_sample() {
+    obstruct(Reason::volatile_function, "uses TABLESAMPLE, which draws random numbers");
+  }
+  void add_temporary_name() { give_up(Reason::temporary_object, "names a temporary object"); }
+  void add_unknown_syntax() { give_up(Reason::unparsed, "uses syntax that pgfan does not know"); }
 };
 
 // The parser takes up to 2 KiB of stack for a byte; this leaves a margin within kParserStackSize.
 inline constexpr size_t kMaxParsedText = size_t{128} << 10U;
 
-// Each adds to `uses`. What cannot be read becomes an obstacle.
+// Each adds to `uses`, and needs kParserStackSize. What cannot be read becomes an obstacle.
 void read_sql(std::string_view text, Uses& uses);
 // Of a function in the language SQL.
 void read_sql_body(std::string_view body, Uses& uses);
