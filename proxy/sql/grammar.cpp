@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMaxSplitText = size_t{1} << 20U;
 constexpr size_t kMaxTreeTokens = 2 * kMaxParsedText;
+// Each costs another parse.
+constexpr size_t kMaxAddedAliases = 8;
 
 // The library has the grammar of PostgreSQL 15. These are syntax errors on some other version.
 bool depends_on_version(const Token& token, const Token& next) {
@@ -37,6 +39,20 @@ bool lexes_quickly(std::string_view text) {
     run = in_run ? run + 1 : 0;
   }
   return reread <= kMaxRereading;
+}
+
+// Where the subquery ends, if the error is that it has no alias.
+std::optional<size_t> alias_place(std::string_view text, const PgQueryError& error) {
+  if (!std::string_view(error.message).ends_with("in FROM must have an alias")) return std::nullopt;
+  // The error points at the opening bracket, and counts characters from 1.
+  Lexer lexer(skip_characters(text, static_cast<size_t>(error.cursorpos) - 1));
+  int depth = 0;
+  for (Token token = lexer.next(); !token.is_last(); token = lexer.next()) {
+    depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
+    if (depth == 0)
+      return token.is(')') ? std::optional<size_t>(token.end() - text.data()) : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -75,12 +91,20 @@ bool fits_parser(std::string_view text) {
   return token.kind == TokenKind::end;
 }
 
-std::optional<std::string> parse_to_json(std::string_view text) {
-  const PgQueryParseResult result = pg_query_parse(std::string(text).c_str());
-  std::optional<std::string> json;
-  if (result.error == nullptr) json = result.parse_tree;
-  pg_query_free_parse_result(result);
-  return json;
+std::optional<Parsed> parse_to_json(std::string_view text) {
+  Parsed parsed{std::string(text), {}};
+  for (size_t aliases = 0; aliases <= kMaxAddedAliases; ++aliases) {
+    const PgQueryParseResult result = pg_query_parse(parsed.text.c_str());
+    const bool parses = result.error == nullptr;
+    if (parses) parsed.json = result.parse_tree;
+    const std::optional<size_t> place =
+        parses ? std::nullopt : alias_place(parsed.text, *result.error);
+    pg_query_free_parse_result(result);
+    if (parses) return parsed;
+    if (!place) break;
+    parsed.text.insert(*place, " unnamed_subquery ");
+  }
+  return std::nullopt;
 }
 
 bool parses_as(std::string_view text, size_t statements) {

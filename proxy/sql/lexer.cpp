@@ -123,6 +123,13 @@ std::string_view clip_utf8(std::string_view text, size_t size) {
   return text.substr(0, size);
 }
 
+std::string_view skip_characters(std::string_view text, size_t count) {
+  for (; count > 0 && !text.empty(); --count) {
+    text = {std::find_if_not(text.begin() + 1, text.end(), is_continuation_byte), text.end()};
+  }
+  return text;
+}
+
 std::string Token::name() const {
   std::string result;
   if (kind == TokenKind::quoted_word) {

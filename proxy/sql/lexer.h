@@ -62,6 +62,9 @@ bool is_readable(std::string_view text, bool utf8);
 // At most `size` bytes, cut between characters.
 std::string_view clip_utf8(std::string_view text, size_t size);
 
+// What follows the first `count` characters of UTF-8.
+std::string_view skip_characters(std::string_view text, size_t count);
+
 enum class TokenKind : uint8_t {
   end,
   // Not a token, or not the same one on every server. Nothing after it can be trusted.

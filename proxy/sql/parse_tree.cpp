@@ -398,17 +398,16 @@ void read_text(std::string_view text, Variables variables, Uses& uses) {
     guess_at_sql(text, uses);
   };
   if (!fits_parser(text)) return fail("is too long or too unusual to analyse");
-  const std::optional<std::string> json =
-      is_readable(text, true) ? parse_to_json(text) : std::nullopt;
-  if (!json) return fail("does not parse with the grammar of PostgreSQL 15");
+  const std::optional<Parsed> parsed = is_readable(text, true) ? parse_to_json(text) : std::nullopt;
+  if (!parsed) return fail("does not parse with the grammar of PostgreSQL 15");
 
   simdjson::dom::parser parser;
-  if (parser.allocate(json->size(), kMaxJsonDepth) != simdjson::SUCCESS) {
+  if (parser.allocate(parsed->json.size(), kMaxJsonDepth) != simdjson::SUCCESS) {
     return fail("is too long to analyse");
   }
-  const Json tree(parser.parse(*json));
+  const Json tree(parser.parse(parsed->json));
   if (!tree) return fail("is nested too deeply to analyse");
-  TreeReader(uses, variables).read(tree, text);
+  TreeReader(uses, variables).read(tree, parsed->text);
 }
 
 }  // namespace

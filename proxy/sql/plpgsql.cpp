@@ -86,12 +86,9 @@ class BodyReader {
     while (!rest_.empty()) {
       if (!read_assignment() && !read_structure()) read_statement(take_to_symbol(rest_, ';'));
     }
-    if (cursor_use_ == CursorUse::borrows) uses_.effects.reads_session = true;
   }
 
  private:
-  enum class CursorUse : uint8_t { none, borrows, opens };
-
   void expression(Tokens tokens) {
     if (!tokens.empty()) read_sql("SELECT " + text_of(tokens), uses_);
   }
@@ -181,7 +178,7 @@ class BodyReader {
 
   void read_loop_source(Tokens tokens) {
     if (accept(tokens, {"array"})) return expression(tokens);
-    if (front(tokens).is_name() && cursors_.contains(front(tokens).name())) {
+    if (front(tokens).is_name() && bound_.contains(front(tokens).name())) {
       return read_cursor_arguments(tokens.subspan(1));
     }
     Tokens upper = tokens;
@@ -206,7 +203,7 @@ class BodyReader {
     while (accept(tokens, {"constant", "no", "scroll"})) {
     }
     if (accept(tokens, {"cursor"})) {
-      cursors_.insert(name);
+      bound_.insert(name);
       Tokens parameters = take_to_word(tokens, {"for", "is"});
       drop(parameters);
       parameters = take_to_symbol(parameters, ')');
@@ -266,14 +263,15 @@ class BodyReader {
   void read_cursor_use(Tokens tokens) {
     uses_.obstruct(Reason::cursor, "works with a cursor, which belongs to one connection");
     if (!accept(tokens, {"open"})) {
-      cursor_use_ = std::max(cursor_use_, CursorUse::borrows);
       // The count of a FETCH or MOVE may be any expression.
       if (std::ranges::any_of(tokens, [](const Token& token) { return token.is('('); })) {
         uses_.effects.opaque = true;
       }
+      const Tokens head = take_to_word(tokens, {"into"});
+      if (!opened_.contains(head.back().name())) uses_.effects.reads_session = true;
       return;
     }
-    cursor_use_ = CursorUse::opens;
+    opened_.insert(front(tokens).name());
     take_target(tokens);
     if (tokens.empty() || tokens.front().is('(')) return read_cursor_arguments(tokens);
     take_to_word(tokens, {"for"});
@@ -282,8 +280,9 @@ class BodyReader {
 
   Tokens rest_;
   Uses& uses_;
-  std::set<std::string> cursors_;
-  CursorUse cursor_use_ = CursorUse::none;
+  // Cursor variables: those declared with a query, and those that the body has opened so far.
+  std::set<std::string> bound_;
+  std::set<std::string> opened_;
 };
 
 void read_body(std::string_view body, Uses& uses) {

@@ -99,6 +99,10 @@ def test_constants_that_matter(pgfan, client, gate):
         assert on_helper(pgfan, client, gate, read).column == [name.upper()]
 
 
+def test_a_subquery_without_an_alias_is_judged_by_the_server(judge, form):
+    judge(lambda client: client.batch(form, [SLOW, "select * from (select 1), (values (2))"]))
+
+
 def test_a_temporary_table_that_shadows_a_known_name(judge, form):
     judge.setup("create table t as select 'shared' as name; create function name_in_t() returns "
                 "text stable language plpgsql as 'begin return (select name from t); end'")

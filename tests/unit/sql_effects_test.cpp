@@ -61,6 +61,10 @@ alter table guarded enable row level security;
 create policy changes on guarded for update using (set_config('app.policy', '', false) = '');
 create function logged() returns void language plpgsql as
   $$ begin execute 'insert into audit values (Current_Query())'; end $$;
+create function own_cursor() returns void language plpgsql as $$ declare c refcursor; r record;
+  begin open c for select 1; fetch next from c into r; close c; end $$;
+create function borrowed(b refcursor) returns void language plpgsql as
+  $$ declare c refcursor; begin open c for select 1; move b; end $$;
 create procedure tidy() language sql as 'delete from audit';
 create function scratch() returns void language plpgsql as $$ begin create temp table s (); end $$;
 )sql";
@@ -106,6 +110,8 @@ TEST_CASE("sql: effects on the session are told apart") {
       {"insert into audit values (current_query())", Kind::write, "statement"},
       {"select logged()", Kind::write, "statement opaque"},
       {"insert into audit values (pg_backend_pid())", Kind::write, "reads"},
+      {"select own_cursor()", Kind::write, ""},
+      {"select borrowed('held')", Kind::write, "reads"},
       {"select scratch()", Kind::write, "objects ddl opaque"},
       {"prepare p (int) as insert into log values ($1)", Kind::other, "session objects app.last"},
       {"explain analyze insert into log values (2)", Kind::other, "session app.last"},

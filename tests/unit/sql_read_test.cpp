@@ -138,6 +138,14 @@ TEST_CASE("sql: what applications read comes out as reads") {
     CHECK(database.verdict("select json_array(1, 2)").explanation == "");
   }
 
+  // From PostgreSQL 16 on, a subquery needs no alias.
+  const Verdict unnamed = database.verdict(
+      "select \"é\", now() from (select 1 as \"é\" from (values (1)), lateral (table notes)) limit "
+      "1");
+  CHECK(unnamed.explanation == "");
+  CHECK(unnamed.clock == ClockUse::in_text);
+  CHECK(unnamed.settings_read == Names{"app.tenant"});
+
   // What a helper needs of the session.
   CHECK(database.verdict("select * from notes").settings_read == Names{"app.tenant"});
   CHECK(database.verdict("select spent(tenant())").settings_read == Names{"app.org", "app.tenant"});
