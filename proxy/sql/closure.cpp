@@ -133,8 +133,9 @@ void Closure::visit_policies(const Entry& entry, Access access, const Place& ins
     if (!PolicyRow{policy}.applies_to(access)) continue;
     const Place place = inside.enter(fmt::format("policy {} on {}", policy.name, entry.name));
     follow(policy.uses, place);
-    if (writes(access))
+    if (writes(access)) {
       follow(catalog_.read(PolicyRow{policy}.check_tree(), read_node_tree), place);
+    }
   }
 }
 
@@ -180,8 +181,9 @@ void Closure::visit_triggers(const Entry& entry, Access access, const Place& ins
 
 void Closure::visit_new_rows(const Entry& entry, Route route, const Place& inside) {
   if (RelationRow{entry}.has_checks()) {
-    for (const Entry& check : evidence_.owned(Source::table_checks, entry.oid))
+    for (const Entry& check : evidence_.owned(Source::table_checks, entry.oid)) {
       follow(check.uses, inside);
+    }
   }
   // A row routed to a partition has the parent's defaults.
   if (route == Route::through_parent) return;

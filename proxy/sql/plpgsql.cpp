@@ -78,6 +78,19 @@ bool accept_assignment(Tokens& tokens) {
   return true;
 }
 
+// This and the next: whether a handler for it catches a lock timeout (55P03) or a cancel (57014).
+bool is_timeout_condition(const Token& name) {
+  return name.is_name() &&
+         is_one_of(name.name(), {"others", "lock_not_available", "object_not_in_prerequisite_state",
+                                 "query_canceled", "operator_intervention"});
+}
+
+bool is_timeout_code(const Token& code) {
+  std::string scratch;
+  // A code that ends in 000 stands for its class, and 00000 for OTHERS.
+  return is_one_of(code.value(scratch), {"55P03", "55000", "57014", "57000", "00000"});
+}
+
 class BodyReader {
  public:
   BodyReader(Tokens tokens, Uses& uses) : rest_(tokens), uses_(uses) {}
@@ -164,12 +177,7 @@ class BodyReader {
       const Token& next = front(tokens, i + 1);
       const bool is_code = tokens[i].is("sqlstate") && next.kind == TokenKind::string;
       names_code = names_code || is_code;
-      // Bad data and broken constraints are classes 22 and 23.
-      if ((is_code && !next.text.starts_with("'22") && !next.text.starts_with("'23")) ||
-          (tokens[i].is_name() &&
-           is_one_of(tokens[i].name(),
-                     {"others", "lock_not_available", "object_not_in_prerequisite_state",
-                      "query_canceled", "operator_intervention"}))) {
+      if (is_code ? is_timeout_code(next) : is_timeout_condition(tokens[i])) {
         uses_.catches_timeouts = true;
       }
     }

@@ -65,7 +65,7 @@ begin
   foreach n in array a loop get diagnostics n = row_count; end loop;
   while n < 0 loop n := n + 1; end loop;
   return coalesce(result, sum);
-exception when division_by_zero or sqlstate '22003' then raise notice 'oops'; return 0;
+exception when division_by_zero or sqlstate 'P0001' then raise notice 'oops'; return 0;
 end outer_block $$;
 create function listed() returns setof users stable language plpgsql as
   $$ begin return query select * from users; return next null; return; end $$;
@@ -373,6 +373,7 @@ TEST_CASE("sql: whatever can hide a side effect is followed") {
            "begin return query execute 'select 1'; end",
            "declare r record; begin for r in execute 'select 1' loop end loop; end",
            "begin execute 'select 1'; end",
+           "begin perform from t; exception when sqlstate '55000' then null; end",
            "begin set local a.b = 1; end",
            "begin delete from t; end",
        }) {
