@@ -38,9 +38,11 @@ struct Backend {
   StatementCache statements;
   Residue residue;
   uint32_t pid = 0;
-  // Tells one run of one server from every other.
+  // Tells one run of one server from every other. If empty, the backend can be part of no wave.
   std::string server;
   Duration round_trip{};
+  // The setting `role` as it was at login. Empty if unknown.
+  std::string login_role;
   // The application_name that it logged in with, to which RESET returns, and the one in force.
   std::string login_name;
   std::string application_name;

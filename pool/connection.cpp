@@ -13,9 +13,11 @@ Connection::Connection(Opened opened, const Want& want, std::shared_ptr<const Up
       identity(want.identity),
       upstream(std::move(route)),
       cancel_target(std::move(opened.cancel_target)),
+      has_login_trigger(opened.server.has_login_trigger),
       depot(&owner) {
   backend.pid = opened.pid;
   backend.server = std::move(opened.server.start_time);
+  backend.login_role = std::move(opened.server.role);
   backend.round_trip = opened.server.round_trip;
   backend.login_name = backend.application_name = want.application_name;
   stream->set_listener(this);

@@ -30,6 +30,8 @@ class Connection final : private protocol::Stream::Listener {
   const std::shared_ptr<const Upstream> upstream;
   const std::shared_ptr<const CancelTarget> cancel_target;
   const Time opened_at = Clock::now();
+  // A reset would take away what that has set.
+  const bool has_login_trigger;
 
   Depot* depot;
   metrics::BackendState state = metrics::BackendState::connecting;

@@ -1,5 +1,6 @@
 #include "pool/conversation.h"
 
+#include <absl/hash/hash.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -56,6 +57,14 @@ protocol::Error violation(std::string_view what) {
 
 }  // namespace
 
+uint64_t digest_of(const protocol::Parameters& reported) {
+  uint64_t digest = 0;
+  for (const auto& parameter : reported) {
+    if (parameter.first != "application_name") digest += absl::HashOf(parameter);
+  }
+  return digest;
+}
+
 std::string_view Answer::value() const {
   if (rows.empty() || rows.front().empty()) return {};
   const auto& first = rows.front().front();
@@ -90,6 +99,7 @@ void Conversation::expect(Owed owed) {
 }
 
 void Conversation::send(std::string_view message, Owed owed) {
+  if (owed.request == 'Q' || owed.request == 'F') fence_off_copy();
   out_.append(message);
   expect(std::move(owed));
 }
@@ -120,6 +130,7 @@ void Conversation::close(Target target, Route route) {
 }
 
 void Conversation::query(std::string_view text, Route route, Then then, int32_t shift) {
+  fence_off_copy();
   protocol::Query{text}.encode(out_);
   expect({'Q', route, shift, std::move(then)});
 }
@@ -162,6 +173,12 @@ void Conversation::run(const protocol::Command& command, Route route, Then then)
   if (name == kOwnPrefix) close({Target::kStatement, name}, route);
   execute({kOwnPrefix}, route, std::move(then));
   close({Target::kPortal, kOwnPrefix}, route);
+}
+
+void Conversation::run_unnamed(std::string_view sql, Route route, Then then) {
+  parse({"", sql}, route);
+  bind({}, route);
+  execute({}, route, std::move(then));
 }
 
 void Conversation::close_own_statements() {
@@ -231,12 +248,16 @@ void Conversation::on_unasked(const Piece& piece) {
     const auto status = protocol::ParameterStatus::decode(piece.body());
     if (!status || reported_.size() > kMostParameters) return lose(violation("bad parameter"));
     reported_[std::string(status->name)] = status->value;
+    digest_ = digest_of(reported_);
+    // pgfan's own statements change no other, so the server's reload has.
+    if (status->name != "application_name") return tell({}, piece);
   }
   if (owed_.empty() || piece.type == 'A') return tell({}, piece);
   tell(owed_.front(), piece);
 }
 
 void Conversation::collect(Owed& owed, const Piece& piece) {
+  if (piece.type == 'D' && owed.then && owed.route >= Route::quiet) return collect_rows(piece);
   if (!piece.first) return;
   switch (piece.type) {
     case 'Z':
@@ -255,6 +276,7 @@ void Conversation::collect(Owed& owed, const Piece& piece) {
       }
       break;
     case '2':
+    case '3':
       if (owed.route == Route::hidden) copy_sync_ = CopySync::none;
       break;
     case 't':
@@ -263,15 +285,30 @@ void Conversation::collect(Owed& owed, const Piece& piece) {
     case 'T':
       if (owed.then && owed.request == 'D') answer_.columns = piece.body();
       break;
-    case 'D':
-      if (!owed.then || owed.route < Route::quiet) break;
-      if (!piece.last || !protocol::decode_rows(piece.bytes, answer_.rows)) {
-        answer_.outcome = Answer::Outcome::failed;
-        answer_.error = protocol::Error::statement("54000", "a row is too long for pgfan to read");
-      }
-      break;
     default:
       break;
+  }
+}
+
+void Conversation::collect_rows(const Piece& piece) {
+  if (!piece.whole() && row_.size() <= kLongestRow) row_.append(piece.bytes);
+  if (!piece.last) return;
+  const std::string_view rows = piece.whole() ? piece.bytes : row_.view();
+  if (rows.size() > kLongestRow || !protocol::decode_rows(rows, answer_.rows)) {
+    answer_.outcome = Answer::Outcome::failed;
+    answer_.error = protocol::Error::statement("54000", "a row is too long for pgfan to read");
+  }
+  row_.clear();
+}
+
+// Without a reply in between, the ReadyForQuery of a Sync in doubt would pass for the end of a
+// Query.
+void Conversation::fence_off_copy() {
+  if (!synced() || copying_in()) return;
+  const auto last = std::find_if(owed_.rbegin(), owed_.rend(),
+                                 [](const Owed& owed) { return owed.request != 'S'; });
+  if (copy_sync_ != CopySync::none || (last != owed_.rend() && ends_copy(last->request))) {
+    close({Target::kPortal, kOwnPrefix}, Route::hidden);
   }
 }
 

@@ -58,6 +58,9 @@ struct Owed {
   uint32_t tag = 0;
 };
 
+// Equal for equal parameters, application_name aside.
+uint64_t digest_of(const protocol::Parameters& reported);
+
 // The exchange with one backend: writes requests to a buffer, keeps the queue of replies that the
 // backend owes, and matches each reply to its request. Callers bound the queue through backlog().
 class Conversation {
@@ -75,7 +78,7 @@ class Conversation {
   };
 
   Conversation(protocol::Buffer& out, protocol::Parameters reported)
-      : out_(out), reported_(std::move(reported)) {}
+      : out_(out), reported_(std::move(reported)), digest_(digest_of(reported_)) {}
 
   // Replies still owed to the last listener are hidden from the new one.
   void set_listener(Listener* listener);
@@ -109,6 +112,8 @@ class Conversation {
 
   // Runs one of pgfan's own statements, leaving the unnamed statement and portal alone.
   void run(const protocol::Command& command, Route route, Then then = nullptr);
+  // The same, more cheaply, where those two are of no use to anyone.
+  void run_unnamed(std::string_view sql, Route route, Then then = nullptr);
   // Whether run() leaves its statements prepared. A client that owns the session would see them.
   void keep_own_statements(bool keep) { keep_own_ = keep; }
   void close_own_statements();
@@ -121,9 +126,10 @@ class Conversation {
   // After an error, the server ignores everything up to the next Sync.
   [[nodiscard]] bool skipping() const { return mode_ == Mode::skipping; }
   [[nodiscard]] bool copying_in() const { return mode_ == Mode::copying_in; }
-  // Nothing has been sent since the last Sync or Query.
+  // Nothing has been sent since the last Sync or Query. Until it is drained, such a Query may yet
+  // turn out to be skipped.
   [[nodiscard]] bool synced() const { return tail_ <= Tail::flush_after_sync; }
-  // Counts the Syncs and Queries sent. An error skips no request of a later segment.
+  // Counts the Syncs and Queries sent. An error skips all that follows it in its segment.
   [[nodiscard]] uint64_t segment() const { return segment_; }
   // Of the last ReadyForQuery.
   [[nodiscard]] char status() const { return status_; }
@@ -135,6 +141,7 @@ class Conversation {
   [[nodiscard]] uint64_t deallocations() const { return deallocations_; }
   [[nodiscard]] size_t backlog() const { return out_.size() + (owed_.size() * kOwedWeight); }
   [[nodiscard]] const protocol::Parameters& reported() const { return reported_; }
+  [[nodiscard]] uint64_t reported_digest() const { return digest_; }
 
  private:
   enum class Mode : uint8_t { normal, skipping, copying_in, lost };
@@ -146,11 +153,15 @@ class Conversation {
 
   static constexpr size_t kOwedWeight = 8;
   static constexpr size_t kMostOwn = 64;
+  // Of the answer to one of pgfan's own statements.
+  static constexpr size_t kLongestRow = size_t{16} << 20U;
 
   void expect(Owed owed);
   void on_piece(const protocol::Piece& piece);
   void on_unasked(const protocol::Piece& piece);
   void collect(Owed& owed, const protocol::Piece& piece);
+  void collect_rows(const protocol::Piece& piece);
+  void fence_off_copy();
   void finish_front();
   void fail_front();
   void begin_copy_in();
@@ -160,9 +171,12 @@ class Conversation {
 
   protocol::Buffer& out_;
   protocol::Parameters reported_;
+  uint64_t digest_;
   protocol::Framer framer_;
   std::deque<Owed> owed_;
   Answer answer_;
+  // The pieces so far of a long row.
+  protocol::Buffer row_;
   // SQL to statement name.
   std::map<std::string, std::string, std::less<>> own_;
   Listener* listener_ = nullptr;

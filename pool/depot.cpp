@@ -129,7 +129,8 @@ void Depot::give_back(Connection& connection, Return how) {
   connection.borrower = nullptr;
   connection.backend.paused = false;
   // A Sync would commit what the client left unfinished.
-  const bool resettable = conversation.drained() && conversation.synced();
+  const bool resettable =
+      conversation.drained() && conversation.synced() && !connection.has_login_trigger;
   if (conversation.lost()) {
     metrics_.backend_failures.Increment();
     const protocol::Parameters& startup = connection.identity->startup;
@@ -153,10 +154,15 @@ void Depot::give_back(Connection& connection, Return how) {
 
 void Depot::reset(Connection& connection) {
   Backend& backend = connection.backend;
-  if (backend.conversation.status() != 'I') backend.conversation.query("rollback", Route::hidden);
-  backend.conversation.query("discard all", Route::hidden, [&backend](const Answer& answer) {
-    if (!answer.ok()) backend.conversation.lose(answer.error);
-  });
+  Conversation& conversation = backend.conversation;
+  if (conversation.status() != 'I') conversation.query("rollback", Route::hidden);
+  conversation.run_unnamed("discard all", Route::hidden);
+  // Having used a temporary table, it would keep the schema and refuse a change of temp_buffers.
+  conversation.run_unnamed("select pg_catalog.pg_my_temp_schema()", Route::hidden,
+                           [&connection](const Answer& answer) {
+                             if (answer.value() != "0") connection.lendable = false;
+                           });
+  conversation.sync(Route::hidden);
   backend.residue = {};
   backend.application_name = backend.login_name;
 }

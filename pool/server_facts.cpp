@@ -1,5 +1,6 @@
 #include "pool/server_facts.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
 #include <algorithm>
@@ -19,6 +20,9 @@ enum Column : uint8_t {
   open,
   open_as_role,
   open_in_database,
+  role_column,
+  database_row,
+  open_to_all,
   column_count,
 };
 
@@ -36,7 +40,13 @@ select extract(epoch from pg_catalog.pg_postmaster_start_time()),
   pg_catalog.current_setting('reserved_connections', true),
   case when not r.rolsuper then r.rolconnlimit end,
   case when not r.rolsuper then d.datconnlimit end,
-  taken.*
+  taken.*,
+  pg_catalog.current_setting('role'),
+  pg_catalog.row_to_json(d),
+  pg_catalog.has_table_privilege('public', 'pg_catalog.pg_depend', 'select')
+   and pg_catalog.has_table_privilege('public', 'pg_catalog.pg_inherits', 'select')
+   and pg_catalog.has_function_privilege('public', 'pg_catalog.pg_show_all_settings()', 'execute')
+   and pg_catalog.has_function_privilege('public', 'pg_catalog.pg_export_snapshot()', 'execute')
 from pg_catalog.pg_roles r, pg_catalog.pg_database d, lateral (
   select pg_catalog.count(*),
     pg_catalog.count(*) filter (where a.usesysid operator(pg_catalog.=) r.oid),
@@ -56,7 +66,10 @@ void ServerFacts::learn(const protocol::Row& row, const protocol::Parameters& re
     is_read_only = *is_standby || by_default->second == "on";
     return;
   }
-  start_time = row[start_time_column].value_or("");
+  if (row[open_to_all] == "t") start_time = row[start_time_column].value_or("");
+  role = row[role_column].value_or("");
+  // The column came with PostgreSQL 17.
+  has_login_trigger = absl::StrContains(row[database_row].value_or(""), R"("dathasloginevt":true)");
   is_standby = row[in_recovery] == "t";
   is_read_only = row[read_only] == "on";
 

@@ -11,8 +11,13 @@ namespace pgfan::pool {
 // What a new backend said about its server. A fact it would not give is empty or zero.
 struct ServerFacts {
   // Equal on two connections only if both reach the same run of the same server. It is the text of
-  // `extract(epoch from pg_postmaster_start_time())`.
+  // `extract(epoch from pg_postmaster_start_time())`. Also left empty if the catalogs and functions
+  // that tell of a session are not open to all, since asking would then fail a client's
+  // transaction.
   std::string start_time;
+  // The setting `role`, to which RESET returns.
+  std::string role;
+  bool has_login_trigger = false;
   // Connections that this role could still open to this database without touching the reserved
   // ones, this one already counted as taken. Negative if a superuser has touched them.
   std::optional<int> free_connections;

@@ -1,5 +1,9 @@
 #include "proxy/fanout/helper.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "proxy/fanout/staffing.h"
 
 namespace pgfan::fanout {
@@ -13,6 +17,8 @@ using Stage = Slot::Stage;
 // that home in turn waits for the helper.
 constexpr std::string_view kLockTimeout = "250ms";
 
+constexpr std::string_view kBeginReadCommitted = "begin isolation level read committed read only";
+
 constexpr std::string_view kAskLocks = R"(
 select pg_catalog.string_agg(pg_catalog.format('only %I.%I', n.nspname, c.relname), ',')
 from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid operator(pg_catalog.=) c.relnamespace
@@ -25,6 +31,13 @@ constexpr std::string_view kAskBlockers =
 
 }  // namespace
 
+void add_guard(std::vector<Guard>& guards, const Slot& slot) {
+  if (!slot.verdict->stamp.empty() &&
+      std::ranges::count(guards, slot.verdict, &Guard::verdict) == 0) {
+    guards.push_back({slot.request.statement, slot.verdict});
+  }
+}
+
 Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Reading& reading,
                int lane)
     : context_(context), backend_(backend), reading_(reading), lane_(lane) {
@@ -33,7 +46,7 @@ Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Rea
   relay::Settings settings = enlist(backend, context, reading);
   settings.set("lock_timeout", kLockTimeout);
   settings_ = settings.command(relay::Settings::Scope::transaction);
-  utility("begin isolation level read committed read only");
+  conversation.run_unnamed(kBeginReadCommitted, Route::quiet);
   conversation.run(settings_, Route::quiet, [this](const Answer& answer) {
     if (answer.value() == "t") {
       state_ = State::ready;
@@ -57,23 +70,18 @@ Helper::~Helper() {
   context_.host.give_back(backend_, return_);
 }
 
-void Helper::utility(std::string_view sql) {
-  backend_.conversation.parse({"", sql}, Route::quiet);
-  backend_.conversation.bind({}, Route::quiet);
-  backend_.conversation.execute({}, Route::quiet);
-}
-
 // Or the server would plan a check anew the first five times, at 20 times the cost of running it.
 void Helper::force_generic_plans(bool force) {
   if (std::exchange(generic_plans_, force) == force) return;
   const std::string own = reading_.mirrored.text("plan_cache_mode");
   const std::string mode = force ? "force_generic_plan" : own.empty() ? "default" : own;
-  utility("set local plan_cache_mode = " + mode);
+  backend_.conversation.run({"set local plan_cache_mode = " + mode}, Route::quiet);
 }
 
 void Helper::check(const std::vector<Guard>& guards) {
   if (!guards.empty()) force_generic_plans(true);
   for (const Guard& guard : guards) {
+    checked_at_[guard.verdict] = context_.host.now();
     backend_.conversation.run(
         sql::stamp_guard(guard.verdict->stamp), Route::quiet,
         [this, statement = guard.statement, at = context_.host.now()](const Answer& answer) {
@@ -84,24 +92,56 @@ void Helper::check(const std::vector<Guard>& guards) {
   }
 }
 
-void Helper::begin(const Start& start) {
-  generic_plans_ = false;
+Helper::Start Helper::adapt(Start start, const Slot& slot) const {
+  // The client's last transaction has ended, and so must its locks.
+  start.anew = start.anew || view_ != start.view || (span_ && span_ != slot.span);
+  const auto checked = checked_at_.find(slot.verdict);
+  const bool covered = !start.anew && start.guards.empty() && checked != checked_at_.end() &&
+                       checked->second >= std::max(slot.arrived, context_.host.now() - kGuardLife);
+  if (!covered) add_guard(start.guards, slot);
   // The catalog must be seen as it is now, not as of a snapshot.
-  if (view_ != View::read_committed || start.view == View::read_committed) {
-    utility("rollback");
-    utility("begin isolation level read committed read only");
-  }
-  check(start.guards);
-  if (start.view != View::read_committed) {
-    utility("rollback");
-    utility("begin isolation level repeatable read read only");
+  start.anew = start.anew || (start.view != View::read_committed && !start.guards.empty());
+  return start;
+}
+
+void Helper::begin(const Start& start) {
+  pool::Conversation& conversation = backend_.conversation;
+  const auto restart = [&](std::string_view begin) {
+    conversation.run_unnamed("rollback", Route::quiet);
+    conversation.run_unnamed(begin, Route::quiet);
+    generic_plans_ = false;
+  };
+  checked_at_.clear();
+  const bool has_snapshot = start.view != View::read_committed;
+  if (!has_snapshot || view_ != View::read_committed) restart(kBeginReadCommitted);
+  if (has_snapshot) {
+    check(start.guards);
+    restart("begin isolation level repeatable read read only");
   }
   if (start.view == View::home_snapshot) {
-    utility("set transaction snapshot '" + reading_.snapshot + "'");
+    conversation.run_unnamed("set transaction snapshot '" + reading_.snapshot + "'", Route::quiet);
   }
   view_ = start.view;
-  generic_plans_ = generic_plans_ && view_ == View::read_committed;
-  backend_.conversation.run(settings_, Route::quiet);
+  conversation.run(settings_, Route::quiet);
+}
+
+// DDL may commit while the Parse waits for a lock. So the verdict is checked once it has them all,
+// or, where that had to come first, it does not wait.
+void Helper::parse(const Slot& slot, const Start& start) {
+  const relay::Statement& statement = *slot.request.statement;
+  const std::string text = start.substitute_clock
+                               ? sql::with_clock(statement.text, statement.dialect, reading_.clock)
+                               : statement.text;
+  pool::Conversation& conversation = backend_.conversation;
+  const bool has_snapshot = view_ != View::read_committed;
+  if (has_snapshot) conversation.run({"set local lock_timeout = 1"}, Route::quiet);
+  conversation.parse({"", text, statement.types}, Route::quiet);
+  if (has_snapshot) {
+    conversation.run({fmt::format("set local lock_timeout = '{}'", kLockTimeout)}, Route::quiet);
+  } else {
+    check(start.guards);
+  }
+  if (statement.marks.parameters || slot.verdict->runs_user_code) force_generic_plans(false);
 }
 
 void Helper::run(Slot& slot, const Start& start) {
@@ -112,16 +152,12 @@ void Helper::run(Slot& slot, const Start& start) {
   slot.lane = lane_;
   slot.stage = Stage::binding;
   slot.started = context_.host.now();
-  start.anew ? begin(start) : check(start.guards);
+  span_ = slot.span;
+  if (start.anew) begin(start);
+  parse(slot, start);
 
-  const relay::Statement& statement = *slot.request.statement;
-  if (statement.marks.parameters || slot.verdict->runs_user_code) force_generic_plans(false);
-  const std::string text = start.substitute_clock
-                               ? sql::with_clock(statement.text, statement.dialect, reading_.clock)
-                               : statement.text;
   pool::Conversation& conversation = backend_.conversation;
-  // The server takes locks, plan and snapshot at Bind. Notices up to there will come from home.
-  conversation.parse({"", text, statement.types}, Route::quiet);
+  // The server takes the plan and snapshot at Bind. Notices up to there will come from home.
   conversation.bind({"", "", slot.request.arguments}, Route::quiet);
   conversation.describe({}, Route::quiet, [this](Answer& answer) {
     if (!answer.ok()) return;
@@ -132,7 +168,8 @@ void Helper::run(Slot& slot, const Start& start) {
   conversation.flush();
   const bool ask_locks = slot.verdict->locks_late && slot.needs_locks();
   const auto on_done = [this](const Answer& answer) {
-    if (!answer.ok() || state_ == State::broken) return;
+    if (state_ == State::broken) return;
+    if (!answer.ok()) return fail(answer.error);
     slot_->late_locks = answer.value();
     finish();
   };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -14,6 +16,9 @@ struct Guard {
   relay::VerdictPtr verdict;
 };
 
+// Unless it is there already, or the verdict needs none.
+void add_guard(std::vector<Guard>& guards, const Slot& slot);
+
 // A backend lent to a wave. It keeps one read-only transaction open under home's settings, and runs
 // one read at a time in it.
 class Helper final : private pool::Conversation::Listener {
@@ -21,6 +26,9 @@ class Helper final : private pool::Conversation::Listener {
   enum class State : uint8_t { preparing, ready, busy, broken };
   // What its transaction sees.
   enum class View : uint8_t { read_committed, home_snapshot, own_snapshot };
+
+  // How long its check of a verdict serves for further statements of that shape.
+  static constexpr Duration kGuardLife = std::chrono::milliseconds(20);
 
   struct Start {
     View view = View::read_committed;
@@ -36,6 +44,8 @@ class Helper final : private pool::Conversation::Listener {
   // Gives the backend back, stopping whatever it runs.
   ~Helper();
 
+  // Adds what this helper must do before the slot: check its verdict, or begin anew.
+  [[nodiscard]] Start adapt(Start start, const Slot& slot) const;
   void run(Slot& slot, const Start& start);
   // From here on the slot's replies go straight to the client.
   void stream_to(relay::Outbox& outbox) { outbox_ = &outbox; }
@@ -44,7 +54,6 @@ class Helper final : private pool::Conversation::Listener {
   void set_paused(bool paused) { backend_.paused = paused; }
 
   [[nodiscard]] State state() const { return state_; }
-  [[nodiscard]] View view() const { return view_; }
   [[nodiscard]] int lane() const { return lane_; }
   [[nodiscard]] bool paused() const { return backend_.paused; }
   // The slot that it is running, or failed on.
@@ -55,9 +64,9 @@ class Helper final : private pool::Conversation::Listener {
  private:
   void on_reply(const pool::Owed& owed, const protocol::Piece& piece) override;
   void on_lost(const protocol::Error& error) override;
-  void utility(std::string_view sql);
   void force_generic_plans(bool force);
   void begin(const Start& start);
+  void parse(const Slot& slot, const Start& start);
   void check(const std::vector<Guard>& guards);
   void fail(const protocol::Error& error);
   void finish();
@@ -69,6 +78,9 @@ class Helper final : private pool::Conversation::Listener {
   Slot* slot_ = nullptr;
   relay::Outbox* outbox_ = nullptr;
   relay::StatementPtr stale_;
+  // Of its transaction: the client's one that it serves, and when it checked which verdict.
+  std::shared_ptr<const Span> span_;
+  absl::flat_hash_map<relay::VerdictPtr, Time> checked_at_;
   const int lane_;
   State state_ = State::preparing;
   View view_ = View::read_committed;

@@ -15,7 +15,7 @@ IndependentRun::IndependentRun(relay::Context& context, relay::Relay& relay, Pla
     : context_(context), relay_(relay), planner_(planner), report_(context) {
   for (const relay::Request& request : requests) admit(request);
   pool::Conversation& home = relay.conversation();
-  relay.state.ask(home, pool::Route::hidden, context.role, false,
+  relay.state.ask(*relay.home(), pool::Route::hidden, false,
                   [this](auto reading) { reading_ = std::move(reading); });
   home.sync(pool::Route::hidden);
 }

@@ -87,9 +87,11 @@ bool Judge::may_group(const Request& request) const {
 
 bool Judge::may_run_independently(const Request& request) const {
   const Statement& statement = *request.statement;
+  const relay::VerdictPtr known = verdict(statement);
   // No helper checks a write's verdict, so it must be fresh.
-  return has_fresh_verdict(statement) && ends_alone(request) && is_reproducible(request) &&
-         is_read_alike(statement) && may_be_independent(statement, verdict(statement).get());
+  return known && has_fresh_verdict(statement) && ends_alone(request) && is_reproducible(request) &&
+         is_read_alike(statement) && !may_mean_others(request, known) &&
+         may_be_independent(statement, known.get());
 }
 
 }  // namespace pgfan::fanout

@@ -30,7 +30,7 @@ class Judge {
  private:
   // A helper would read the text of a prepared statement under today's settings.
   [[nodiscard]] bool is_read_alike(const relay::Statement& statement) const {
-    return statement.dialect == relay_.reported.dialect();
+    return !statement.misread && statement.dialect == relay_.reported.dialect();
   }
   Barrier barrier_to_splitting(const relay::Request& request, Wanted* wanted) const;
 

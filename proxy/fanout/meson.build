@@ -4,7 +4,6 @@ fanout = declare_dependency(
     'claims.cpp',
     'errand.cpp',
     'group_commit.cpp',
-    'guards.cpp',
     'helper.cpp',
     'independent.cpp',
     'judge.cpp',

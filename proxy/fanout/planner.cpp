@@ -58,6 +58,7 @@ Plan Planner::stay_home(const Request& first, HomeReason reason) {
 
 Barrier Planner::obstacle() {
   if (context_.fanout->max_per_client == 1) return HomeReason::cap;
+  if (relay_.home()->server.empty()) return HomeReason::no_helper;
   if (relay_.state.overflowed()) return HomeReason::session_state;
   // The rest is known only once home has answered all before.
   if (!relay_.conversation().drained()) return std::nullopt;

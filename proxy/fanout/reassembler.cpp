@@ -38,6 +38,10 @@ bool Reassembler::advance() {
 }
 
 bool Reassembler::open(Slot& head) {
+  if (head.lane > 0 && may_mean_others(head.request, head.verdict)) {
+    relay_.prepared.look_up_again(relay_.conversation());
+    head.request.statement->parsed_under = head.verdict;
+  }
   const bool opened = relay_.open(head.request, [this](const Answer& answer) {
     if (!answer.ok() || slots_.queue.empty()) return;
     Slot& bound = slots_.queue.front();
@@ -56,15 +60,16 @@ void Reassembler::bind_for_helper(const Slot& head) {
   pool::Conversation& home = relay_.conversation();
   home.describe({}, Route::quiet, [this](Answer& answer) { columns_ = std::move(answer.columns); });
   if (!head.late_locks.empty()) {
-    // Parsing locks them, and unlike LOCK TABLE needs no right to read them.
+    // Parsing locks them. Unlike LOCK TABLE it needs no right, and under EXPLAIN it meets no
+    // policy.
     home.close({protocol::Target::kStatement, pool::kOwnPrefix}, Route::quiet);
-    home.parse({pool::kOwnPrefix, "select from " + head.late_locks}, Route::quiet);
+    home.parse({pool::kOwnPrefix, "explain select from " + head.late_locks}, Route::quiet);
     home.close({protocol::Target::kStatement, pool::kOwnPrefix}, Route::quiet);
   }
   // Only an Execute stops the statement timer, and marks the transaction as begun.
   home.run({"select"}, Route::quiet, [this](const Answer& answer) {
     failed_ = !answer.ok();
-    slots_.turn = Turn::bound;
+    if (!slots_.queue.empty()) slots_.turn = Turn::bound;
   });
 }
 

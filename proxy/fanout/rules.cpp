@@ -7,7 +7,7 @@ using sql::Lead;
 
 Barrier barrier(const relay::Statement& statement, const sql::Verdict* verdict) {
   if (statement.controls_transaction()) return HomeReason::utility;
-  if (!statement.shape || statement.declares_user_type) return HomeReason::unparsed;
+  if (!statement.shape || statement.declares_unjudged_type) return HomeReason::unparsed;
   if (verdict != nullptr && verdict->kind != sql::Kind::read) return verdict->reason;
   if (statement.lead == Lead::modify) return HomeReason::write;
   if (statement.lead != Lead::query) return HomeReason::utility;
@@ -21,7 +21,7 @@ bool is_convertible(const relay::Statement& statement, const sql::Verdict* verdi
 }
 
 bool needs_whole_query(const relay::Statement& statement, const sql::Verdict* verdict) {
-  return statement.marks.needs_whole_query ||
+  return statement.marks.needs_whole_query || statement.lead == Lead::execute ||
          (verdict != nullptr && verdict->effects.reads_statement);
 }
 
@@ -49,6 +49,11 @@ bool is_reproducible(const relay::Request& request) {
   // The types of the unnamed statement's parameters were never asked for.
   const sql::Marks marks = request.statement->marks;
   return !request.name.empty() && !marks.date_literal && !marks.clock_literal;
+}
+
+bool may_mean_others(const relay::Request& request, const relay::VerdictPtr& verdict) {
+  return verdict->has_namesakes && !request.script && !request.parses &&
+         request.statement->parsed_under.lock() != verdict;
 }
 
 bool ends_alone(const relay::Request& request) {

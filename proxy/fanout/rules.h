@@ -25,6 +25,9 @@ bool may_be_independent(const relay::Statement& statement, const sql::Verdict* v
 
 // Whether parsing it again would give what the client's earlier Parse gave.
 bool is_reproducible(const relay::Request& request);
+// Whether home, which goes on with the objects that it found at the Parse, may mean others than a
+// helper would find now.
+bool may_mean_others(const relay::Request& request, const relay::VerdictPtr& verdict);
 // It is all of its transaction, if one begins with it.
 bool ends_alone(const relay::Request& request);
 

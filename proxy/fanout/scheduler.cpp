@@ -11,12 +11,10 @@ using metrics::DropReason;
 using metrics::HomeReason;
 using Stage = Slot::Stage;
 using State = Helper::State;
-using View = Helper::View;
 
 void Scheduler::begin(std::shared_ptr<const relay::Reading> reading, int cap) {
   reading_ = std::move(reading);
   cap_ = cap;
-  if (!reading_->snapshot.empty()) guards_.check_only_once();
   end_behind_shadowed_head();
 }
 
@@ -36,7 +34,7 @@ void Scheduler::on_home_start(Slot& head) {
                   : short_handed    ? HomeReason::no_helper
                                     : HomeReason::wave_head;
   }
-  guards_.on_home_start(head, head.started);
+  add_guard(believed_, head);
   end_behind_shadowed_head();
 }
 
@@ -65,6 +63,7 @@ void Scheduler::cut(size_t index, DropReason why) {
     }
     queue.pop_back();
   }
+  if (queue.empty()) slots_.turn = Turn::waiting;
 }
 
 void Scheduler::redo(size_t index, HomeReason reason) {
@@ -137,15 +136,12 @@ void Scheduler::start_next() {
     if (*reason == HomeReason::unplanned || !slot.span->is_first || slot.guess) cut(index);
     return;
   }
-  auto& start = std::get<Helper::Start>(placement);
-  const Time now = context_.host.now();
-  start.guards = guards_.due(slot, start.view == View::home_snapshot ? &slots_ : nullptr, now);
-  const bool checks_need_new = start.view != View::read_committed && !start.guards.empty();
+  std::get<Helper::Start>(placement).guards = believed_;
   for (Helper& helper : helpers_) {
-    const bool anew = start.anew || checks_need_new || helper.view() != start.view;
-    if (helper.state() != State::ready || (anew && slots_.rely_on(helper))) continue;
-    start.anew = anew;
-    guards_.on_sent(start.guards, now);
+    if (helper.state() != State::ready) continue;
+    const Helper::Start start = helper.adapt(std::get<Helper::Start>(placement), slot);
+    if (start.anew && slots_.rely_on(helper)) continue;
+    believed_.clear();
     if (slot.guess) {
       slot.writes_before = context_.database.writes.mark(slot.verdict->tables_read);
       context_.metrics.guesses_started.Increment();

@@ -3,7 +3,8 @@
 #include <list>
 #include <memory>
 
-#include "proxy/fanout/guards.h"
+#include "proxy/fanout/helper.h"
+#include "proxy/fanout/slots.h"
 
 namespace pgfan::fanout {
 
@@ -47,7 +48,8 @@ class Scheduler {
   Slots& slots_;
   std::shared_ptr<const relay::Reading> reading_;
   std::list<Helper> helpers_;
-  Guards guards_;
+  // Run on home, which checks nothing, and so far only believed to be reads.
+  std::vector<Guard> believed_;
   Time head_since_;
   int cap_ = 1;
   // Helpers that turned out unfit. After a few, no more are tried.

@@ -52,7 +52,7 @@ Wave::Wave(relay::Context& context, relay::Relay& relay, Planner& planner, const
   const Span& first = *slots_.queue.front().span;
   const bool shares_snapshot =
       !relay.transaction.has_savepoint && !(first.is_whole() && first.statements == 1);
-  relay.state.ask(home, pool::Route::quiet, context.role, shares_snapshot,
+  relay.state.ask(*relay.home(), pool::Route::quiet, shares_snapshot,
                   [this](auto reading) { on_reading(std::move(reading)); });
   // So that helpers are prepared while home plans the first statement.
   home.flush();

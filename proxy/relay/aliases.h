@@ -29,6 +29,11 @@ class Aliases {
   void on_drained() {
     if (std::exchange(running_, false)) commands_.clear();
   }
+  // No portal is left that could still run.
+  void on_idle() {
+    bound_ = false;
+    commands_.clear();
+  }
   // SQL that may change the names is unanswered.
   [[nodiscard]] bool running() const { return running_; }
 

@@ -8,7 +8,7 @@ void Footprint::add(const Statement& statement) {
   const bool first = !std::exchange(any_, true);
   if (statement.controls_transaction()) return;
   const Shapes& shapes = context_.database.shapes;
-  const Shape* shape = statement.shape.get();
+  const Shape* shape = statement.misread ? nullptr : statement.shape.get();
   const Nature nature = shape != nullptr ? shapes.nature(*shape) : Nature::unknown;
   const bool fresh = nature != Nature::unknown && shapes.fresh(*shape, context_.host.now());
   if (fresh && context_.pools_transactions() && Shapes::runs_user_code(*shape)) {
@@ -53,12 +53,7 @@ void Footprint::add_effects(const sql::Verdict* verdict) {
     all.opaque = marks_.wrote = true;
     return;
   }
-  const sql::Effects& more = verdict->effects;
-  all.sets_session |= more.sets_session;
-  all.sets_local |= more.sets_local;
-  all.sets_unknown_name |= more.sets_unknown_name;
-  all.changes_session_objects |= more.changes_session_objects;
-  all.opaque |= more.opaque;
+  all |= verdict->effects;
   marks_.wrote |= verdict->kind != sql::Kind::read;
   for (const std::string& name : verdict->settings_written) state_.note_written(name);
 }

@@ -3,8 +3,10 @@
 namespace pgfan::relay {
 namespace {
 
+// The server compares no more of a name than this.
 absl::string_view as_key(std::string_view name) {
-  return {name.data(), name.size()};
+  constexpr size_t kLongestName = 63;
+  return {name.data(), std::min(name.size(), kLongestName)};
 }
 
 size_t weight(const StatementPtr& statement) {
@@ -29,7 +31,7 @@ bool NamedStatements::contains(std::string_view name) const {
 void NamedStatements::put(std::string_view name, StatementPtr statement) {
   remove(name);
   bytes_ += weight(statement);
-  map_.emplace(name, std::move(statement));
+  map_.emplace(as_key(name), std::move(statement));
 }
 
 void NamedStatements::remove(std::string_view name) {

@@ -13,9 +13,29 @@ using protocol::Target;
 
 constexpr std::string_view kStandIn = "pgfan#0";
 
+// Its Parse takes a snapshot, so one more statement beside it changes nothing.
+bool is_plannable(const Statement& statement) {
+  return statement.lead == sql::Lead::query || statement.lead == sql::Lead::modify;
+}
+
 // A literal date was fixed when its statement was parsed, so another client's will not do.
 bool is_shareable(const Statement& statement) {
-  return statement.shape && !statement.marks.date_literal && !statement.marks.clock_literal;
+  return statement.shape && !statement.misread && !statement.marks.date_literal &&
+         !statement.marks.clock_literal &&
+         (is_plannable(statement) || !statement.depends_on_dialect());
+}
+
+// The server reports a change of the dialect only at the next Sync.
+void learn_dialect(pool::Conversation& home, const StatementPtr& statement) {
+  home.run({"select pg_catalog.current_setting('standard_conforming_strings'),"
+            " pg_catalog.current_setting('client_encoding')"},
+           Route::quiet, [statement](const Answer& answer) {
+             if (!answer.ok() || answer.rows.empty()) return;
+             const protocol::Row& row = answer.rows.front();
+             const sql::Dialect found{row.at(0) == "on",
+                                      statement->dialect.utf8 && row.at(1) == "UTF8"};
+             statement->misread = std::exchange(statement->dialect, found) != found;
+           });
 }
 
 pool::StatementKey shared_key(const Statement& statement) {
@@ -59,6 +79,10 @@ bool PreparedStatements::parse(pool::Backend& home, const Message& message, std:
                                StatementPtr statement) {
   pool::Conversation& conversation = home.conversation;
   if (name.empty()) {
+    if (!statement) {
+      statement = std::make_shared<Statement>();
+      statement->text_unknown = true;
+    }
     conversation.send(message.bytes,
                       {.request = 'P', .then = unnamed.change(conversation, std::move(statement))});
     return true;
@@ -77,6 +101,7 @@ bool PreparedStatements::parse(pool::Backend& home, const Message& message, std:
 void PreparedStatements::add(pool::Backend& home, const Message& message, std::string_view name,
                              const StatementPtr& statement) {
   pool::Conversation& conversation = home.conversation;
+  const bool all_reported = conversation.drained() && conversation.synced();
   begin_change(conversation);
   named.put(name, statement);
   auto undo = [this, &home, own_name = std::string(name), statement](const Answer& answer) {
@@ -95,6 +120,11 @@ void PreparedStatements::add(pool::Backend& home, const Message& message, std::s
     conversation.send(message.bytes, {.request = 'P', .then = std::move(undo)});
   }
   if (!statement) return;
+  if (statement->shape)
+    statement->parsed_under = context_.database.shapes.verdict(*statement->shape);
+  if (!all_reported && is_plannable(*statement) && statement->depends_on_dialect()) {
+    learn_dialect(conversation, statement);
+  }
   conversation.describe({Target::kStatement, name}, Route::quiet,
                         [this, &home, statement](const Answer& answer) {
                           --changes_;
@@ -159,7 +189,7 @@ bool PreparedStatements::locate_unnamed(pool::Conversation& home, bool doomed) {
   // Whatever home has is another client's, or pgfan's.
   home.close({Target::kStatement, ""}, Route::quiet);
   const StatementPtr& statement = unnamed.assumed();
-  if (!statement) return true;
+  if (!statement || statement->text_unknown) return true;
   if (doomed) {
     home.parse({"", "", statement->types}, Route::quiet);
     return true;
@@ -182,8 +212,21 @@ void PreparedStatements::restore(pool::Backend& home, const StatementPtr& statem
                   [&home, statement] { home.statements.evict(*statement->key); });
 }
 
+// That is what any invalidation does, and the server may have one at any time.
+void PreparedStatements::look_up_again(pool::Conversation& home) {
+  home.run({"discard plans"}, Route::quiet);
+  for (const auto& [name, statement] : named.all()) {
+    if (statement && statement->shape)
+      statement->parsed_under = context_.database.shapes.verdict(*statement->shape);
+  }
+}
+
 bool PreparedStatements::may_expose(pool::Conversation& home, const Statement& statement) const {
-  if (statement.marks.lists_prepared && !home.drain_unless_copying()) return false;
+  // An alias may come with a Sync, which must not end the skipping after an error.
+  const bool needs_alias =
+      statement.marks.lists_prepared ||
+      (!statement.prepared_name.empty() && named.is_renamed(statement.prepared_name));
+  if (needs_alias && !home.drain_unless_copying()) return false;
   return statement.prepared_name.empty() || is_settled(home);
 }
 

@@ -33,6 +33,8 @@ class PreparedStatements {
   bool locate(pool::Backend& home, std::string_view& name, bool doomed);
   // For statements that home did not parse as the client sent them.
   void define(std::string_view name, StatementPtr statement);
+  // Has home look up the names in all statements again, as a helper does.
+  void look_up_again(pool::Conversation& home);
   // Must be true before Aliases::expose.
   bool may_expose(pool::Conversation& home, const Statement& statement) const;
 

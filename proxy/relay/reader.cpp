@@ -1,6 +1,10 @@
 #include "proxy/relay/reader.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
+
+#include "proxy/sql/builtins.h"
 
 namespace pgfan::relay {
 namespace {
@@ -11,11 +15,11 @@ int32_t characters(std::string_view utf8) {
       utf8, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }));
 }
 
-bool has_user_type(std::string_view types) {
-  constexpr uint32_t kFirstUserOid = 16384;
+bool has_unjudged_type(std::string_view types) {
   protocol::Reader reader(types);
   for (size_t left = reader.u16(); left > 0; --left) {
-    if (reader.u32() >= kFirstUserOid) return true;
+    const sql::Oid type = reader.u32();
+    if (!sql::is_builtin(type) || sql::is_name_type(type)) return true;
   }
   return false;
 }
@@ -27,6 +31,21 @@ void StatementReader::fill(Statement& statement, const sql::Scanned& scanned) {
   statement.lead = scanned.lead;
   statement.marks = scanned.marks;
   statement.prepared_name = scanned.prepared_name;
+  note_settings(scanned);
+}
+
+const std::vector<sql::Scanned>* StatementReader::scan(std::string_view text) {
+  if (const auto* scanned = context_.scanner.scan(text, dialect_)) return scanned;
+  // Text in another encoding still shows which settings it names.
+  std::string ascii(text);
+  std::ranges::replace_if(ascii, [](char byte) { return !absl::ascii_isascii(byte); }, '_');
+  if (const auto* scanned = context_.scanner.scan(ascii, dialect_)) {
+    for (const sql::Scanned& each : *scanned) note_settings(each);
+  }
+  return nullptr;
+}
+
+void StatementReader::note_settings(const sql::Scanned& scanned) {
   for (const std::string& name : scanned.settings_named) state_.note_written(name);
 }
 
@@ -34,9 +53,9 @@ StatementPtr StatementReader::read(const protocol::Parse& parse) {
   auto statement = std::make_shared<Statement>();
   statement->text = parse.text;
   statement->types = parse.types;
-  statement->declares_user_type = has_user_type(parse.types);
+  statement->declares_unjudged_type = has_unjudged_type(parse.types);
   statement->dialect = dialect_;
-  const std::vector<sql::Scanned>* scanned = context_.scanner.scan(parse.text, dialect_);
+  const std::vector<sql::Scanned>* scanned = scan(parse.text);
   if (scanned != nullptr && scanned->size() == 1) fill(*statement, scanned->front());
   // The empty statement does as little as BEGIN.
   if (scanned != nullptr && scanned->empty()) statement->lead = sql::Lead::transaction_end;
@@ -56,7 +75,7 @@ const ScriptPtr& StatementReader::read(const Message& query, uint64_t offset) {
   script = std::make_shared<Script>();
   script->dialect = dialect_;
   const auto decoded = query.whole() ? protocol::Query::decode(query.body()) : std::nullopt;
-  const auto* scanned = decoded ? context_.scanner.scan(decoded->text, dialect_) : nullptr;
+  const auto* scanned = decoded ? scan(decoded->text) : nullptr;
   if (scanned == nullptr) {
     script->pieces.push_back({std::make_shared<Statement>()});
     return script;

@@ -63,6 +63,8 @@ class StatementReader {
   const ScriptPtr& read(const Message& query, uint64_t offset);
 
  private:
+  const std::vector<sql::Scanned>* scan(std::string_view text);
+  void note_settings(const sql::Scanned& scanned);
   void fill(Statement& statement, const sql::Scanned& scanned);
 
   Context& context_;

@@ -22,7 +22,14 @@ bool begins_block(Relay& relay, const Message& message) {
   const auto parse = message.type == 'P' ? protocol::Parse::decode(message.body()) : std::nullopt;
   const auto bind = message.type == 'B' ? protocol::Bind::decode(message.body()) : std::nullopt;
   return (parse && begins(relay.statements.read(*parse, offset))) ||
-         (bind && !bind->statement.empty() && begins(relay.prepared.find(bind->statement)));
+         (bind && begins(relay.prepared.find(bind->statement)));
+}
+
+// What is sent behind it must not meet the statement that it would have replaced.
+void drop_replaced_statement(Relay& relay, const Message& message) {
+  if (message.type == 'Q' || (message.type == 'P' && message.body().starts_with('\0'))) {
+    relay.prepared.unnamed.define(nullptr);
+  }
 }
 
 // It is answered with ReadyForQuery, without a Sync.
@@ -35,8 +42,11 @@ bool is_self_contained(const Message& message) {
 void refuse_on_home(Relay& relay, const protocol::Error& error) {
   const Message message = *relay.inbox.front();
   pool::Conversation& home = relay.conversation();
-  if (message.type == 'Q') relay.prepared.unnamed.define(nullptr);
-  if (home.idle() && begins_block(relay, message)) home.query("begin", Route::hidden);
+  if (home.idle() && begins_block(relay, message)) {
+    home.query("begin", Route::hidden);
+    relay.prepared.unnamed.set_on_home(false);
+  }
+  drop_replaced_statement(relay, message);
   fail_home(home, relay.outbox, error);
   if (!is_self_contained(message)) return;
   home.sync(Route::shown);
@@ -45,7 +55,6 @@ void refuse_on_home(Relay& relay, const protocol::Error& error) {
 
 void StandIn::refuse(const protocol::Error& error) {
   const Message message = *relay_.inbox.front();
-  if (message.type == 'Q') relay_.prepared.unnamed.define(nullptr);
   error.encode(relay_.outbox.buffer());
   skipping_ = !is_self_contained(message);
   discard(message);
@@ -62,6 +71,7 @@ bool StandIn::serve(const Message& message) {
 void StandIn::discard(const Message& message) {
   Transaction& transaction = relay_.transaction;
   if (begins_block(relay_, message)) transaction.block = Transaction::Block::failed;
+  drop_replaced_statement(relay_, message);
   if (!skipping_ && (message.type == 'S' || is_self_contained(message))) {
     protocol::encode_ready(relay_.outbox.buffer(), transaction.failed() ? 'E' : 'I');
   }

@@ -23,6 +23,7 @@ bool is_copy_message(char type) {
 Relay::Relay(Context& context, protocol::Buffer& client, const protocol::Parameters& greeting)
     : outbox(client),
       reported(greeting),
+      state(context.role, value_of(greeting, "is_superuser") == "on"),
       prepared(context, outbox),
       statements(context, inbox, state, reported.dialect()),
       footprint(context, state),
@@ -34,6 +35,7 @@ void Relay::attach(pool::Backend& home) {
   replies_.listen_to(home.conversation);
   home.conversation.keep_own_statements(context_.pools_transactions());
   prepared.unnamed.set_on_home(false);
+  reported.on_new_home(home, outbox.buffer());
   if (transaction.failed()) {
     home.conversation.query("begin", Route::hidden);
     fail_home(home.conversation, outbox, std::nullopt);
@@ -53,12 +55,15 @@ void Relay::catch_up() {
   stopwatch.stop(context_);
   prepared.on_drained();
   if (!conversation().idle()) return;
+  prepared.aliases.on_idle();
+  reported.on_idle();
   footprint.on_idle();
   state.on_transaction_end(true);
 }
 
 void Relay::count(const Statement& statement) {
   footprint.add(statement);
+  reported.on_statement(statement.text, *home_);
   const ShapePtr& shape = statement.shape;
   stopwatch.add(timing_ == Timing::here ? shape : nullptr, context_.host.now());
   if (shape && shape->expected() >= pool::kSlowStatement) context_.host.set_slow(true);
@@ -130,9 +135,9 @@ bool Relay::send_parse(const Message& message) {
   const std::string_view name = protocol::Reader(message.body()).cstring();
   if (!prepared.parse(*home_, message, name, statement)) return false;
   // One that could not follow the client ties it to this backend.
-  const StatementPtr& kept = prepared.find(name);
-  if (!kept || (context_.pools_transactions() && !name.empty() && !kept->key))
+  if (!name.empty() && context_.pools_transactions() && !prepared.named.is_renamed(name)) {
     footprint.add(kUnread);
+  }
   return true;
 }
 

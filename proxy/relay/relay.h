@@ -55,8 +55,7 @@ class Relay {
   RequestReader requests(Position from) { return {inbox, statements, prepared, from}; }
   // Home has yet to answer a statement of the client.
   [[nodiscard]] bool busy() const { return stopwatch.running(); }
-  // Why home was lost.
-  [[nodiscard]] const protocol::Error* loss() const { return replies_.loss(); }
+  [[nodiscard]] const Replies& replies() const { return replies_; }
 
   Inbox inbox;
   Outbox outbox;

@@ -26,7 +26,7 @@ void Replies::on_reply(const pool::Owed& owed, const Piece& piece) {
       return relay_.reported.pass_on(*protocol::ParameterStatus::decode(piece.body()),
                                      *relay_.home(), relay_.outbox.buffer());
     case 'E':
-      on_error(owed);
+      on_error(owed, piece);
       [[fallthrough]];
     case 'N':
       if (owed.shift != 0 || owed.tag != 0) return pass_on_mended(owed, piece);
@@ -61,7 +61,8 @@ void Replies::on_ready(char status) {
   context_.database.transactions.fetch_add(1, std::memory_order_relaxed);
 }
 
-void Replies::on_error(const pool::Owed& owed) {
+void Replies::on_error(const pool::Owed& owed, const Piece& piece) {
+  if (protocol::Error::decode(piece.body()).sqlstate() == "57014") ++cancellations_;
   relay_.stopwatch.spoil();
   if (owed.route == Route::quiet) relay_.prepared.restorer.announce_parameters();
   if (owed.route == Route::piece && owed.request == 'E') split_ = Split::piece_failed;

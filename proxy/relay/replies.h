@@ -23,6 +23,8 @@ class Replies final : private pool::Conversation::Listener {
   void expect_filler() { split_ = Split::in_filler; }
   // Whether a statement of a split Query has failed in its execution since the last call.
   bool take_failed_piece() { return std::exchange(split_, Split::none) == Split::piece_failed; }
+  // Counts the errors that a cancel or a timeout has caused.
+  [[nodiscard]] uint32_t cancellations() const { return cancellations_; }
   // Why home was lost.
   [[nodiscard]] const protocol::Error* loss() const { return loss_.get(); }
 
@@ -35,12 +37,13 @@ class Replies final : private pool::Conversation::Listener {
   bool is_hidden(const pool::Owed& owed, char type);
   void on_command_complete(std::string_view tag);
   void on_ready(char status);
-  void on_error(const pool::Owed& owed);
+  void on_error(const pool::Owed& owed, const protocol::Piece& piece);
   void pass_on_mended(const pool::Owed& owed, const protocol::Piece& piece);
 
   Context& context_;
   Relay& relay_;
   std::unique_ptr<protocol::Error> loss_;
+  uint32_t cancellations_ = 0;
   Split split_ = Split::none;
 };
 

@@ -1,9 +1,5 @@
 #include "proxy/relay/restorer.h"
 
-#include <absl/strings/ascii.h>
-
-#include <algorithm>
-
 #include "proxy/relay/failure.h"
 
 namespace pgfan::relay {
@@ -18,11 +14,6 @@ protocol::Error changed_result_type() {
       .set('R', "RevalidateCachedQuery");
 }
 
-bool reads_alike_in_any_dialect(const std::string& text) {
-  return std::ranges::all_of(text,
-                             [](char byte) { return absl::ascii_isascii(byte) && byte != '\\'; });
-}
-
 }  // namespace
 
 // The server read the text as the session's settings were then.
@@ -34,7 +25,7 @@ void Restorer::parse(pool::Conversation& home, std::string_view name, const Stat
   std::erase_if(then_in_force, [&](const auto& setting) {
     const auto now = home.reported().find(setting.first);
     return now == home.reported().end() || now->second == setting.second ||
-           reads_alike_in_any_dialect(statement.text);
+           !statement.depends_on_dialect();
   });
   const std::string set = "select pg_catalog.set_config($1, $2, true)";
   for (const auto& [setting, value] : then_in_force) {

@@ -26,16 +26,13 @@ union all values
 
 constexpr std::string_view kAskChanged = R"(
 select name, pg_catalog.encode(pg_catalog.convert_to(pg_catalog.current_setting(name), 'SQL_ASCII'), 'hex'),
- pg_catalog.textne(context, 'user') and not (select rolsuper from pg_catalog.pg_roles where pg_catalog.nameeq(rolname, $1))
+ pg_catalog.textne(context, 'user')
 from pg_catalog.pg_show_all_settings() where pg_catalog.texteq(source, 'session')
 union all
 select '?temporary', pg_catalog.encode(pg_catalog.textsend((pg_catalog.pg_identify_object(classid, objid, 0)).name), 'hex'),
  exists (select from pg_catalog.pg_inherits where inhrelid operator(pg_catalog.=) objid)
 from pg_catalog.pg_depend where refclassid operator(pg_catalog.=) 2615::pg_catalog.oid
- and refobjid operator(pg_catalog.=) pg_catalog.pg_my_temp_schema()
-union all
-select '?default_role', null, true from pg_catalog.pg_db_role_setting
-where pg_catalog.textregexeq(setconfig::pg_catalog.text, '[{,"]role='))";
+ and refobjid operator(pg_catalog.=) pg_catalog.pg_my_temp_schema())";
 
 // These belong to one transaction, or are kept track of by other means.
 bool stays_behind(const std::string& name) {
@@ -53,20 +50,17 @@ bool is_true(const std::string& text) {
   return absl::AsciiStrToLower(text) == "on" || (absl::SimpleAtob(text, &value) && value);
 }
 
-void take_changed(const protocol::Rows& rows, Reading& reading) {
+void take_changed(const protocol::Rows& rows, bool superuser, Reading& reading) {
   for (const protocol::Row& row : rows) {
     const std::string name = absl::AsciiStrToLower(row.at(0).value_or(""));
     const bool flagged = row.at(2) == "t";
     if (name == "?temporary") {
       reading.temporary_names.insert(unquoted(absl::HexStringToBytes(row[1].value_or(""))));
       reading.temporary_child = reading.temporary_child || flagged;
-    } else if (name == "?default_role") {
-      // Then even "none" may be a change.
-      reading.changed.set_encoded("role", reading.mirrored.values().at("role"));
     } else if (!stays_behind(name)) {
       reading.changed.set_encoded(name, row[1]);
       reading.mirrored.set_encoded(name, row[1]);
-      reading.privileged = reading.privileged || flagged;
+      reading.privileged = reading.privileged || (flagged && !superuser);
     }
   }
 }
@@ -94,10 +88,9 @@ void SessionState::note_read(const sql::Verdict& verdict) {
   }
 }
 
-void SessionState::ask(pool::Conversation& home, pool::Route route, const std::string& role,
-                       bool export_snapshot, Done done) {
+void SessionState::ask(pool::Backend& home, pool::Route route, bool export_snapshot, Done done) {
   if (!scan_) {
-    home.run({std::string(kAskChanged), {role}}, route, [this](pool::Answer& answer) {
+    home.conversation.run({std::string(kAskChanged)}, route, [this](pool::Answer& answer) {
       if (answer.ok()) scan_ = std::make_shared<const protocol::Rows>(std::move(answer.rows));
     });
   }
@@ -105,22 +98,23 @@ void SessionState::ask(pool::Conversation& home, pool::Route route, const std::s
   names.insert(names.end(), sql::kMirroredSettings.begin(), sql::kMirroredSettings.end());
   for (const auto& [name, use] : names_) names.push_back(name);
   // The statement sent right behind this may disturb the session before the answer is in.
-  home.run({std::string(kAskNamed), {array_literal(names), export_snapshot ? "t" : "f"}}, route,
-           [this, &role, done = std::move(done), kept = scan_,
-            version = version_](const pool::Answer& answer) {
-             const auto scan = kept ? kept : scan_;
-             if (version != version_) scan_.reset();
-             if (!answer.ok() || !scan) return done(nullptr);
-             auto reading = std::make_shared<Reading>();
-             take_named(answer.rows, role, *reading);
-             take_changed(*scan, *reading);
-             // What passes for a read could be a temporary view that changes the session.
-             if (!reading->temporary_names.empty()) scan_.reset();
-             done(std::move(reading));
-           });
+  home.conversation.run(
+      {std::string(kAskNamed), {array_literal(names), export_snapshot ? "t" : "f"}}, route,
+      [this, &home, done = std::move(done), kept = scan_,
+       version = version_](const pool::Answer& answer) {
+        const auto scan = kept ? kept : scan_;
+        if (version != version_) scan_.reset();
+        if (!answer.ok() || !scan) return done(nullptr);
+        auto reading = std::make_shared<Reading>();
+        take_named(answer.rows, home.login_role, *reading);
+        take_changed(*scan, superuser_, *reading);
+        // What passes for a read could be a temporary view that changes the session.
+        if (!reading->temporary_names.empty()) scan_.reset();
+        done(std::move(reading));
+      });
 }
 
-void SessionState::take_named(const protocol::Rows& rows, const std::string& role,
+void SessionState::take_named(const protocol::Rows& rows, const std::string& login_role,
                               Reading& reading) const {
   Settings named;
   for (const protocol::Row& row : rows) {
@@ -150,9 +144,11 @@ void SessionState::take_named(const protocol::Rows& rows, const std::string& rol
     if (is_read || (!name.starts_with("pgfan.") && (!is_custom || is_set))) {
       reading.mirrored.set_encoded(name, value);
     }
-    const bool switched = (name == "role" && named.text(name) != "none") ||
-                          (name == "session_authorization" && named.text(name) != role);
-    if (switched || (is_custom && is_set)) reading.changed.set_encoded(name, value);
+    const bool switched = (name == "role" && named.text(name) != login_role) ||
+                          (name == "session_authorization" && named.text(name) != user_);
+    // Empty is also what another client's value leaves behind.
+    const bool is_own = is_custom && value && (is_set || custom->second.written);
+    if (switched || is_own) reading.changed.set_encoded(name, value);
   }
 }
 

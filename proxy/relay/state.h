@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "pool/conversation.h"
+#include "pool/backend.h"
 #include "proxy/relay/settings.h"
 #include "proxy/relay/shape.h"
 
@@ -49,7 +49,12 @@ class SessionState {
  public:
   static constexpr size_t kMostNames = 256;
 
-  void note_written(const std::string& name) { note(name); }
+  // Of the role that the client logged in with.
+  SessionState(const std::string& user, bool superuser) : user_(user), superuser_(superuser) {}
+
+  void note_written(const std::string& name) {
+    if (Use* use = note(name)) use->written = true;
+  }
   void note_read(const sql::Verdict& verdict);
   [[nodiscard]] bool has_named(std::string_view name) const { return names_.contains(name); }
   // Some name could not be kept, so no reading is complete.
@@ -71,21 +76,24 @@ class SessionState {
 
   // `done` gets null if home failed. Home must be drained, and this object outlive its answer.
   using Done = std::function<void(std::shared_ptr<const Reading>)>;
-  void ask(pool::Conversation& home, pool::Route route, const std::string& role,
-           bool export_snapshot, Done done);
+  void ask(pool::Backend& home, pool::Route route, bool export_snapshot, Done done);
 
  private:
   struct Use {
     bool read = false;
+    bool written = false;
   };
 
   Use* note(const std::string& name);
-  void take_named(const protocol::Rows& rows, const std::string& role, Reading& reading) const;
+  void take_named(const protocol::Rows& rows, const std::string& login_role,
+                  Reading& reading) const;
 
+  const std::string& user_;
   std::map<std::string, Use, std::less<>> names_;
   // The costly half of a reading, kept until the session is disturbed.
   std::shared_ptr<const protocol::Rows> scan_;
   uint32_t version_ = 0;
+  const bool superuser_;
   bool unstable_ = false;
   bool overflowed_ = false;
 };

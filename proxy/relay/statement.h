@@ -1,7 +1,9 @@
 #pragma once
 
 #include <absl/container/inlined_vector.h>
+#include <absl/strings/ascii.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -22,9 +24,17 @@ struct Statement {
   sql::Marks marks;
   sql::Dialect dialect;
   std::string prepared_name;
-  // Its Parse names a type that is not built in. That may run code which no verdict has seen.
-  bool declares_user_type = false;
+  // Its Parse names a type that is not built in, or whose input looks up names. No verdict has seen
+  // that.
+  bool declares_unjudged_type = false;
 
+  // Its Parse was too long to keep, or malformed, so only the backend that got it has it.
+  bool text_unknown = false;
+  // The server turned out to read it in another dialect than pgfan did, so its shape may be wrong.
+  bool misread = false;
+
+  // The verdict of its shape when home last looked up its names.
+  std::weak_ptr<const sql::Verdict> parsed_under;
   // As protocol::result_type gives it, once the server has described the statement.
   std::optional<std::string> result_type;
   // Where backends file it. Unset if it lives on home under the client's own name for it.
@@ -37,6 +47,10 @@ struct Statement {
   void take_description(const pool::Answer& answer) {
     types = answer.parameters;
     result_type = protocol::result_type(answer.columns);
+  }
+  [[nodiscard]] bool depends_on_dialect() const {
+    return std::ranges::any_of(
+        text, [](char byte) { return !absl::ascii_isascii(byte) || byte == '\\'; });
   }
   // BEGIN, COMMIT and their kin need no verdict.
   [[nodiscard]] bool controls_transaction() const {

@@ -10,12 +10,13 @@ pool::Then UnnamedStatement::change(const pool::Conversation& home, StatementPtr
   changed_in_ = home.segment();
   assumed_ = statement;
   return [this, statement = std::move(statement)](const Answer& answer) {
-    // Text in the wrong encoding is refused before the old statement is dropped.
+    // A message that cannot be read is refused before the old statement is dropped.
     const std::string_view code = answer.error.sqlstate();
-    const bool undecodable = statement && !statement->shape && (code == "22021" || code == "22P05");
-    if (answer.outcome != Answer::Outcome::skipped && !undecodable) {
+    const bool unread =
+        statement && !statement->shape && (code == "22021" || code == "22P05" || code == "08P01");
+    if (answer.outcome != Answer::Outcome::skipped && !unread) {
       confirmed_ = answer.ok() ? statement : nullptr;
-      on_home_ = true;
+      on_home_ = confirmed_ != nullptr;
     }
     if (--changes_ == 0) assumed_ = confirmed_;
   };

@@ -7,12 +7,14 @@ namespace pgfan::relay {
 // A client's unnamed statement, and whether home has it. It must outlive the Thens that it gives.
 class UnnamedStatement {
  public:
-  // As it will be if all that was sent succeeds. Null if there is none, or its text is not known.
+  // As it will be if all that was sent succeeds. Null if there is none.
   [[nodiscard]] const StatementPtr& assumed() const { return assumed_; }
   // Whether a request sent now is sure to meet it, or else to be skipped.
   [[nodiscard]] bool is_on(const pool::Conversation& home) const {
     return changes_ > 0 ? changed_in_ == home.segment() : on_home_;
   }
+  // It could not be parsed again elsewhere.
+  [[nodiscard]] bool is_tied() const { return assumed_ && assumed_->text_unknown; }
   void set_on_home(bool on_home) { on_home_ = on_home; }
 
   // For a request about to be sent that replaces it, or with null destroys it.

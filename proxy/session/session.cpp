@@ -40,7 +40,7 @@ void Session::set_predictor(std::shared_ptr<fanout::Predictor> predictor) {
 void Session::advance() {
   while (!ended()) {
     relay_.catch_up();
-    if (const Error* loss = relay_.loss()) return end(loss, pool::Return::close);
+    if (const Error* loss = relay_.replies().loss()) return end(loss, pool::Return::close);
     if (input_ == Input::broken && !has_unfinished_segment())
       return end(nullptr, pool::Return::reset);
     if (read_ahead_ && !episode_ && !relay_.busy()) read_ahead_->on_answered();
@@ -48,7 +48,7 @@ void Session::advance() {
     if (pool::Backend* home = relay_.home()) home->paused = relay_.outbox.holds_back_home();
     if (episode_ && episode_->advance()) {
       episode_.reset();
-    } else if ((episode_ || !step()) && relay_.loss() == nullptr) {
+    } else if ((episode_ || !step()) && relay_.replies().loss() == nullptr) {
       break;
     }
   }
@@ -78,7 +78,7 @@ bool Session::step() {
     return leave(&error);
   }
   if (relay_.home() == nullptr) return serve_without_home(*message);
-  if (relay_.inbox.position().offset < cancel_before_) return serve_cancel(*message);
+  if (relay_.inbox.position().offset < cancel_.before) return serve_cancel(*message);
   return !must_pause() && serve(*message);
 }
 
@@ -142,7 +142,7 @@ bool Session::serve_without_home(const relay::Message& message) {
   // Replies that a client does not read must not pile up.
   if (relay_.outbox.full()) return false;
   if (stand_in_.serve(message)) return true;
-  if (relay_.inbox.position().offset < cancel_before_) return serve_cancel(message);
+  if (relay_.inbox.position().offset < cancel_.before) return serve_cancel(message);
   if (tenancy_.is_stranded()) {
     const Error error = Error::fatal("08006", "pgfan cannot restore this session's settings");
     return leave(&error);
@@ -252,7 +252,7 @@ void Session::on_cancel() {
     return on_no_home(relay::cancelled());
   }
   const bool served = episode_ ? episode_->cancel() : cancel_home();
-  if (!served) cancel_before_ = relay_.inbox.end();
+  if (!served) cancel_ = {relay_.inbox.end(), relay_.replies().cancellations()};
 }
 
 // False unless it is sure to be a statement of the client that gets the cancel.
@@ -266,7 +266,7 @@ bool Session::cancel_home() {
 bool Session::serve_cancel(const relay::Message& message) {
   const bool has_home = relay_.home() != nullptr;
   if (has_home && !relay_.conversation().drain_unless_copying()) return false;
-  cancel_before_ = 0;
+  if (std::exchange(cancel_, {}).cancellations != relay_.replies().cancellations()) return true;
   if (std::string_view("QPBEF").find(message.type) == std::string_view::npos) return true;
   if (!has_home) {
     stand_in_.refuse(relay::cancelled());

@@ -51,6 +51,13 @@ class Session {
   enum class Input : uint8_t { open, ended, broken };
   enum class Stage : uint8_t { serving, waiting_for_home, ended };
 
+  // One that may have met no statement. The next that had come by then is refused, unless home
+  // shows that the cancel hit something after all.
+  struct Cancel {
+    uint64_t before = 0;
+    uint32_t cancellations = 0;
+  };
+
   bool step();
   [[nodiscard]] bool has_unfinished_segment() const;
   bool must_pause();
@@ -74,9 +81,7 @@ class Session {
   // Where the inbox stood when home was borrowed, or last found to be pinned.
   relay::Position settled_at_;
   Time lent_at_;
-  // A cancel came when the inbox ended here. The next statement that had come by then is refused,
-  // unless an error stops it first.
-  uint64_t cancel_before_ = 0;
+  Cancel cancel_;
   Stage stage_ = Stage::serving;
   Input input_ = Input::open;
   bool draining_ = false;

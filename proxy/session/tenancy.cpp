@@ -28,6 +28,7 @@ Tenancy::~Tenancy() {
 }
 
 void Tenancy::set_pin(std::optional<PinReason> pin) {
+  if (pin == pin_) return;
   if (pin_) context_.metrics.pinned_clients[*pin_].Decrement();
   pin_ = pin;
   if (pin_) context_.metrics.pinned_clients[*pin_].Increment();
@@ -47,6 +48,7 @@ void Tenancy::move_in(pool::Backend& home) {
   const relay::Shapes& shapes = context_.database.shapes;
   const bool fits =
       residue.settings == fingerprint_ && !relay::is_stained(home, shapes, context_.client);
+  const Fit refusal = residue.last_client == 0 ? Fit::new_one_refuses : Fit::used_one_refuses;
   if (!fits) relay::wipe_settings(home, shapes);
   residue.surprises = shapes.surprises();
   const bool wiped = !conversation.drained();
@@ -62,10 +64,12 @@ void Tenancy::move_in(pool::Backend& home) {
   }
   relay::Settings settings = settings_ && !fits ? *settings_ : relay::Settings();
   if (renamed) rename(home);
-  dressed_ = settings.values().empty();
-  if (!dressed_) {
+  fit_ = settings.values().empty() ? Fit::fits : refusal;
+  if (fit_ != Fit::fits) {
     conversation.run(settings.command(relay::Settings::Scope::session), Route::hidden,
-                     [this](const Answer& answer) { dressed_ = answer.value() == "t"; });
+                     [this](const Answer& answer) {
+                       if (answer.value() == "t") fit_ = Fit::fits;
+                     });
   }
   if (!conversation.synced()) conversation.sync(Route::hidden);
   residue.settings = fingerprint_;
@@ -78,12 +82,12 @@ bool Tenancy::finish_dressing() {
   const pool::Conversation& conversation = candidate_->conversation;
   if (!conversation.drained() && !conversation.lost()) return false;
   pool::Backend& home = *std::exchange(candidate_, nullptr);
-  if (dressed_ && !conversation.lost()) {
+  if (fit_ == Fit::fits && !conversation.lost()) {
     refusals_ = 0;
     relay_.attach(home);
     stage_ = Stage::lent;
   } else {
-    if (!conversation.lost()) ++refusals_;
+    if (fit_ == Fit::new_one_refuses && !conversation.lost()) ++refusals_;
     context_.host.give_back(home, pool::Return::close);
     stage_ = Stage::homeless;
   }
@@ -117,10 +121,9 @@ void Tenancy::weigh_marks() {
 
   const bool concealed = relay_.prepared.aliases.conceal(home.conversation);
   if (may_have_set || did.changes_session_objects || concealed ||
-      home.conversation.may_owe_ready() || (pin_ == PinReason::unknown_state && !lasting_pin_)) {
+      home.conversation.may_owe_ready() || found_pin_ == PinReason::unknown_state) {
     return ask();
   }
-  if (lasting_pin_) set_pin(lasting_pin_);
   move_out();
 }
 
@@ -130,27 +133,30 @@ void Tenancy::ask() {
   // RESET goes back to the name under which the backend logged in, which may be another client's.
   if (relay_.home()->application_name != relay_.reported.application_name()) rename(*relay_.home());
   relay_.state.disturb();
-  relay_.state.ask(home, Route::hidden, context_.role, false,
+  relay_.state.ask(*relay_.home(), Route::hidden, false,
                    [reading](auto answer) { *reading = std::move(answer); });
   home.run({std::string(kAskPins), {std::string(pool::kOwnPrefix)}}, Route::hidden,
            [this, reading](const Answer& answer) {
-             if (!answer.ok() || !*reading) return set_pin(PinReason::unknown_state);
+             found_pin_ = PinReason::unknown_state;
+             if (!answer.ok() || !*reading) return;
              const relay::Reading& found = **reading;
              fingerprint_ = relay_.home()->residue.settings = found.changed.fingerprint();
              settings_ =
                  fingerprint_.empty() ? nullptr : std::make_unique<relay::Settings>(found.changed);
-             std::optional<PinReason> pin = lasting_pin_;
-             if (found.privileged) pin = PinReason::unknown_state;
+             if (!found.privileged) found_pin_.reset();
              for (size_t column = 0; column < kPins.size(); ++column) {
-               if (answer.rows.at(0).at(column) == "t") pin = kPins.at(column);
+               if (answer.rows.at(0).at(column) == "t") found_pin_ = kPins.at(column);
              }
-             set_pin(found.temporary_names.empty() ? pin : PinReason::temporary_object);
+             if (!found.temporary_names.empty()) found_pin_ = PinReason::temporary_object;
            });
   home.sync(Route::hidden);
   stage_ = Stage::asking;
 }
 
 void Tenancy::move_out() {
+  std::optional<PinReason> pin = found_pin_ ? found_pin_ : lasting_pin_;
+  if (!pin && relay_.prepared.unnamed.is_tied()) pin = PinReason::sql_prepare;
+  set_pin(pin);
   stage_ = pin_ ? Stage::lent : Stage::homeless;
   if (pin_) return context_.host.set_slow(false);
   context_.host.give_back(relay_.detach(), pool::Return::as_is);

@@ -36,11 +36,14 @@ class Tenancy {
 
   [[nodiscard]] Stage stage() const { return stage_; }
   [[nodiscard]] std::optional<metrics::PinReason> pin() const { return pin_; }
-  // Several backends in a row would not take the client's settings.
+  // Several new backends in a row would not take the client's settings.
   [[nodiscard]] bool is_stranded() const { return refusals_ >= kMostRefusals; }
 
  private:
   static constexpr int kMostRefusals = 3;
+  // Whether the candidate has taken the client's settings. One that has served others may refuse
+  // what a new one would take.
+  enum class Fit : uint8_t { fits, used_one_refuses, new_one_refuses };
 
   void rename(pool::Backend& home);
   bool finish_dressing();
@@ -59,11 +62,13 @@ class Tenancy {
   std::string fingerprint_;
   uint64_t sequence_loan_ = 0;
   std::optional<metrics::PinReason> pin_;
+  // What home showed when it was last asked.
+  std::optional<metrics::PinReason> found_pin_;
   // A pin that home cannot be asked about, and that only DISCARD ALL ends.
   std::optional<metrics::PinReason> lasting_pin_;
   Stage stage_ = Stage::homeless;
   uint8_t refusals_ = 0;
-  bool dressed_ = false;
+  Fit fit_ = Fit::fits;
 };
 
 }  // namespace pgfan::session

@@ -58,7 +58,7 @@ Behaviour behaviour_of_volatile(const FunctionRow& function) {
   }
   if (is_one_of(name, {"pg_relation_size", "pg_table_size", "pg_indexes_size",
                        "pg_total_relation_size"})) {
-    return Behaviour::measures_table;
+    return Behaviour::opens_table;
   }
   // Up to PostgreSQL 14 its variant for timetz is volatile. That type counts as a use of the clock.
   if (name == "timezone") return Behaviour::pure;
@@ -67,7 +67,7 @@ Behaviour behaviour_of_volatile(const FunctionRow& function) {
   if (name == "current_query") return Behaviour::statement_bound;
   if (name.find("advisory") != std::string_view::npos) {
     return name.find("xact") == std::string_view::npos ? Behaviour::session_lock
-                                                       : Behaviour::changes_data;
+                                                       : Behaviour::session_bound;
   }
   if (starts_with_any(name, {"query_to_xml", "cursor_to_xml", "ts_stat", "ts_rewrite"})) {
     return Behaviour::runs_sql;
@@ -102,8 +102,9 @@ Behaviour behaviour_of_builtin(const FunctionRow& function) {
   if (is_one_of(name, {"pg_show_all_settings", "pg_current_snapshot", "txid_current_snapshot"})) {
     return Behaviour::session_bound;
   }
+  if (name.starts_with("pg_get_")) return Behaviour::opens_table;
   if (name.ends_with("_is_visible") ||
-      starts_with_any(name, {"has_", "to_reg", "pg_get_", "pg_identify_object"}) ||
+      starts_with_any(name, {"has_", "to_reg", "pg_identify_object"}) ||
       is_one_of(name, {"format_type", "oidvectortypes", "pg_describe_object", "current_schema",
                        "row_security_active", "pg_is_other_temp_schema"})) {
     return Behaviour::resolves_values;

@@ -14,7 +14,7 @@ enum class Behaviour : uint8_t {
   transaction_clock,  // now(), which with_clock() can replace
   hidden_clock,
   resolves_values,
-  measures_table,
+  opens_table,  // and resolves values
   reads_setting,
   // These are not.
   changes_setting,

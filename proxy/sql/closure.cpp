@@ -36,7 +36,15 @@ std::optional<std::span<const Entry>> Closure::resolve(Source source, const Ref&
   if (first_visit(Source::casts, kAllCasts, 0, {})) {
     for (const Entry& cast : evidence_.casts()) candidates_.add_cast(cast);
   }
-  if (ref.oid == 0) return evidence_.named(source, ref.name);
+  if (ref.oid == 0) {
+    const auto named = evidence_.named(source, ref.name);
+    // A new operator makes the server look all names up again.
+    if (named && named->size() > 1 && place.depth == Depth::text && source != Source::operators &&
+        !std::ranges::all_of(*named, is_builtin, &Entry::oid)) {
+      findings_.meet_namesakes();
+    }
+    return named;
+  }
   const std::optional<const Entry*> entry = evidence_.find(source, ref.oid);
   if (!entry) return std::nullopt;
   if (*entry == nullptr) {

@@ -55,7 +55,7 @@ void Findings::add_call(const Entry& function, const Call& call, bool clock_in_r
     case Behaviour::hidden_clock:
       use_clock(ClockUse::hidden);
       break;
-    case Behaviour::measures_table:
+    case Behaviour::opens_table:
       verdict_.locks_late = true;
       [[fallthrough]];
     case Behaviour::resolves_values:

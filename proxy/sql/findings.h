@@ -49,6 +49,7 @@ class Findings {
   void add_table(const std::string& name, Access access, const Place& place);
   void add_builtin_type(Oid type, TypeRole role);
   void run_user_code() { verdict_.runs_user_code = true; }
+  void meet_namesakes() { verdict_.has_namesakes = true; }
   void lock_late() { verdict_.locks_late = true; }
 
   void obstruct(Reason reason, std::string_view words, const Place& place);

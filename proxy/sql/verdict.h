@@ -90,6 +90,8 @@ struct Verdict {
   // Looks up relations or types from values (regclass and the like, or dynamic SQL in a safe
   // function), so may meet a temporary one.
   bool resolves_values = false;
+  // A name in its text stands for several objects, so one may have come to shadow another.
+  bool has_namesakes = false;
   // Unqualified relation and type names, which a temporary object could shadow.
   std::vector<std::string> open_names;
   // Custom settings that it can read, and that it can set. Lower case. The first also has

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.system import stays, wait_until
-from harness.waves import occupy_idle_backends, one_at_a_time, overlapping
+from harness.waves import SLOW, occupy_idle_backends, one_at_a_time, overlapping
 
 SCHEMA = "".join(f"create table t{n} as select generate_series(0, {n}) as n;" for n in range(6))
 
@@ -154,3 +154,10 @@ def test_a_cancel_ends_only_the_head(client, db, gate):
     gate.open()
     assert client.until_ready(2).tags == ["DELETE 2", "DELETE 3"]
     assert db.admin.value("select count(*) from t0") == "1"
+
+
+def test_an_independent_statement_shares_its_sessions_advisory_lock(pgfan, db):
+    client = pgfan.connect()
+    client.run("set pgfan.independent = on; select pg_advisory_lock(1)")
+    reply = client.batch("many_syncs", [SLOW, "select pg_try_advisory_xact_lock(1)"])
+    assert reply.column == ["", "t"]

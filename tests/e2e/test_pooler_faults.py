@@ -239,3 +239,10 @@ def test_protocol_3_2_with_an_unknown_option_is_negotiated_once(pgfan):
         [answer] = client.login({"_pq_.unknown": "1"}, wire.PROTOCOL_3_2).of("v")
         assert answer.body[4:] == struct.pack("!i", 1) + b"_pq_.unknown\0"
         assert client.query("select 1").kinds == "TDCZ"
+
+
+def test_a_copy_that_fails_before_it_reads_answers_both_syncs(judge):
+    judge.setup("create view v as select 1 as n; create table t (n int)")
+    judge(lambda client: client.exchange(
+        wire.statement("copy v from stdin"), wire.SYNC, wire.copy_data("1\n"), wire.COPY_DONE,
+        wire.SYNC, wire.query("insert into t values (1)"), readies=3))

@@ -178,3 +178,21 @@ def test_a_named_statement_keeps_the_reading_of_its_text(judge, change, literal,
                             readies=2)
 
     judge(play).checked()
+
+
+@pytest.mark.parametrize("catalog", ["pg_roles", "pg_db_role_setting", "pg_depend", "pg_inherits"])
+def test_reads_work_where_a_catalog_is_hidden(pgfan, db, catalog):
+    db.superuser.connect().run(f"revoke select on {catalog} from public")
+    assert pgfan.connect().batch("one_sync", [SLOW, "select 1"]).errors == []
+
+
+def test_taking_late_locks_applies_no_policy(judge):
+    def play(client):
+        with judge.database_of(client).superuser.connect() as owner:
+            owner.run("create table t (n int); alter table t enable row level security; "
+                      "create function total() returns bigint stable security definer language "
+                      "plpgsql as $$ begin return (select count(*) from t); end $$")
+        client.run("set row_security = off")
+        client.batch("one_sync", [SLOW, "select total()", "select 1"])
+
+    judge(play)

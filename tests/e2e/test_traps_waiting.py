@@ -7,7 +7,7 @@ import pytest
 from harness import wire
 from harness.gate import gated
 from harness.system import wait_until
-from harness.waves import SLOW
+from harness.waves import SLOW, overlapping
 
 
 def queue_ddl(db, sql):
@@ -124,3 +124,70 @@ def test_a_cancelled_helper_is_never_lent_again(pgfan, db, gate):
     client.cancel()
     assert client.until_ready().sqlstates == ["57014"]
     wait_until(lambda: not helpers & set(db.backends()), "the cancelled helpers to be closed")
+
+
+def test_a_function_that_reads_many_partitions_gets_its_answer(pgfan, db, gate):
+    # The list of their names is longer than pgfan reads from a socket at once.
+    name = '"' + '""' * 58
+    db.setup(f'create schema {name}"; create table t (n int) partition by list (n);' + "".join(
+        f'create table {name}".{name}{n}" partition of t for values in ({n});'
+        for n in range(1200)))
+    db.setup("create function total() returns bigint stable language plpgsql "
+             "as $$ begin return (select count(*) from t); end $$")
+    first, last = gated(2)
+    reply = overlapping(pgfan.connect(), gate, "one_sync", [first, "select total()", last], [0, 1])
+    assert reply.checked().column == ["0", "0", "1"]
+
+
+def test_one_cancel_ends_one_parse(pgfan, db, direct):
+    db.setup("create table t ()")
+    direct.run("begin; lock t")
+    client = pgfan.connect()
+    client.send(wire.parse("table t", "a"), wire.SYNC, wire.parse("select 1", "b"), wire.SYNC)
+    wait_until(lambda: db.backends("wait_event_type = 'Lock'"), "the Parse to wait")
+    client.cancel()
+    assert client.until_ready(2).sqlstates == ["57014"]
+
+
+def test_a_helper_keeps_no_lock_of_an_ended_transaction(start_pgfan, mode, db, direct, gate):
+    db.setup("create table t ()")
+    client = start_pgfan(pool={"max_helpers": 1}).connect()
+    first, last = gated(2)
+    client.start("many_syncs", [first, "table t", last])
+    gate.await_keys(0, 1)
+    gate.open(0)
+    assert client.until_ready(2).statuses == "II"
+    assert direct.query("begin; lock t nowait").sqlstates == []
+
+
+@pytest.mark.parametrize("call", [
+    "pg_get_viewdef('v'::regclass)", "pg_get_indexdef('t_pkey'::regclass)",
+    "pg_get_expr((select adbin from pg_attrdef), 't'::regclass)"], ids=["view", "index", "expr"])
+def test_a_helpers_lock_timeout_in_a_catalog_function_stays_hidden(start_pgfan, db, direct, call):
+    db.setup("create table t (n int primary key default 1); create view v as table t")
+    direct.run("begin; lock t")
+    client = start_pgfan().connect()
+    readies = client.start("many_syncs", [
+        "select pg_sleep(0.1)",
+        f"select repeat('x', 20), case when g = 3000 then {call} end "
+        "from generate_series(1, 3000) g"])
+    waiting = "wait_event_type = 'Lock'"
+    wait_until(lambda: db.backends(waiting), "a backend to wait for the lock")
+    wait_until(lambda: not db.backends(f"{waiting} and application_name ~ 'helper'"),
+               "the helper to give up")
+    direct.run("rollback")
+    assert client.until_ready(readies).errors == []
+
+
+@pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
+def test_a_view_replaced_while_a_helper_waits_for_it_is_judged_anew(pgfan, db, direct, isolation):
+    db.setup("create view v as select true as ok")
+    client = pgfan.connect()
+    client.run(f"set default_transaction_isolation = '{isolation}'")
+    client.batch("many_syncs", [SLOW, "table v"]).checked()
+    direct.run("begin; create or replace view v as select pg_try_advisory_lock(1) as ok")
+    readies = client.start("many_syncs", [SLOW, "table v"])
+    wait_until(lambda: db.backends("wait_event_type = 'Lock'"), "the read to wait for the view")
+    direct.run("commit")
+    client.until_ready(readies).checked()
+    assert client.value("select pg_advisory_unlock(1)") == "t"

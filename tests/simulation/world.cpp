@@ -91,9 +91,11 @@ std::string World::run(std::string_view input) {
     if (!moved || chance(8)) {
       for (const auto& job : std::exchange(background_, {})) job();
     }
+    if (options_.cancels && chance(60)) session_->on_cancel();
     if (chance(5)) ++data.version;
     data.blocked = chance(2);
-    now_ += chance(400) ? std::chrono::seconds(2) : std::chrono::microseconds(10);
+    now_ += chance(options_.cancels ? 15 : 400) ? std::chrono::seconds(2)
+                                                : std::chrono::microseconds(10);
     if (!moved && wake_at_ != Time::max()) now_ = std::max(now_, wake_at_);
     advance();
     replies.append(to_client_.view());

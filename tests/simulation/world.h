@@ -17,6 +17,8 @@ class World final : private relay::Host {
     int cap = 4;
     size_t budget = 2000;
     bool kills_helpers = false;
+    // The client cancels now and then, always too late for the server.
+    bool cancels = false;
   };
 
   World(uint32_t seed, Options options, metrics::Metrics& metrics);

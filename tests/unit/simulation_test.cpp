@@ -112,5 +112,22 @@ TEST_CASE("a helper that dies at any moment is replaced by home, or reported") {
   CHECK(metrics.helper_statements.Value() > seeds());
 }
 
+TEST_CASE("after a cancel at any moment every request is still answered") {
+  const auto readies = [](std::string_view replies) {
+    return std::ranges::count_if(transcribe(replies).messages,
+                                 [](const std::string& message) { return message.front() == 'Z'; });
+  };
+  metrics::Metrics metrics;
+  for (uint32_t seed = 1; seed <= seeds(); ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const std::string input = random_input(random);
+    Data direct_data;
+    World world(seed, {.cap = 4, .budget = 500, .cancels = true}, metrics);
+    REQUIRE(readies(world.run(input)) == readies(run_directly(input, direct_data)));
+    REQUIRE(world.lent() == 1);
+  }
+}
+
 }  // namespace
 }  // namespace pgfan::simulation
