@@ -28,10 +28,10 @@ bool NamedStatements::contains(std::string_view name) const {
   return map_.contains(as_key(name));
 }
 
-void NamedStatements::put(std::string_view name, StatementPtr statement) {
+void NamedStatements::put(std::string_view name, const StatementPtr& statement) {
   remove(name);
   bytes_ += weight(statement);
-  map_.emplace(as_key(name), std::move(statement));
+  map_.emplace(as_key(name), statement);
 }
 
 void NamedStatements::remove(std::string_view name) {

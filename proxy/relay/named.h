@@ -28,7 +28,7 @@ class NamedStatements {
   [[nodiscard]] const Map& all() const { return map_; }
   [[nodiscard]] bool full() const { return bytes_ > kMostBytes; }
 
-  void put(std::string_view name, StatementPtr statement);
+  void put(std::string_view name, const StatementPtr& statement);
   void remove(std::string_view name);
   void clear();
   void keep_only_renamed();

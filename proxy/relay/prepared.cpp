@@ -13,19 +13,15 @@ using protocol::Target;
 
 constexpr std::string_view kStandIn = "pgfan#0";
 
-// Its Parse takes a snapshot, so one more statement beside it changes nothing.
-bool is_plannable(const Statement& statement) {
-  return statement.lead == sql::Lead::query || statement.lead == sql::Lead::modify;
-}
-
 // A literal date was fixed when its statement was parsed, so another client's will not do.
 bool is_shareable(const Statement& statement) {
   return statement.shape && !statement.misread && !statement.marks.date_literal &&
          !statement.marks.clock_literal &&
-         (is_plannable(statement) || !statement.depends_on_dialect());
+         (statement.is_plannable() || !statement.depends_on_dialect());
 }
 
-// The server reports a change of the dialect only at the next Sync.
+// The server reports a change of the dialect only at the next Sync. The Parse has taken a snapshot,
+// so one more statement changes nothing.
 void learn_dialect(pool::Conversation& home, const StatementPtr& statement) {
   home.run({"select pg_catalog.current_setting('standard_conforming_strings'),"
             " pg_catalog.current_setting('client_encoding')"},
@@ -72,7 +68,7 @@ void PreparedStatements::give_key(Statement& statement) {
 void PreparedStatements::define(std::string_view name, StatementPtr statement) {
   if (name.empty()) return unnamed.define(std::move(statement));
   give_key(*statement);
-  named.put(name, std::move(statement));
+  named.put(name, statement);
 }
 
 bool PreparedStatements::parse(pool::Backend& home, const Message& message, std::string_view name,
@@ -122,7 +118,7 @@ void PreparedStatements::add(pool::Backend& home, const Message& message, std::s
   if (!statement) return;
   if (statement->shape)
     statement->parsed_under = context_.database.shapes.verdict(*statement->shape);
-  if (!all_reported && is_plannable(*statement) && statement->depends_on_dialect()) {
+  if (!all_reported && statement->is_plannable() && statement->depends_on_dialect()) {
     learn_dialect(conversation, statement);
   }
   conversation.describe({Target::kStatement, name}, Route::quiet,

@@ -45,7 +45,9 @@ void Restorer::verify(pool::Conversation& home, std::string_view name,
   auto compare = [this, &home, statement, was_idle,
                   on_changed = std::move(on_changed)](const pool::Answer& answer) {
     const std::string found = protocol::result_type(answer.columns);
-    if (answer.ok() && statement->result_type.value_or(found) != found) {
+    // The server lets the result of an EXECUTE or a FETCH change.
+    if (answer.ok() && statement->is_plannable() &&
+        statement->result_type.value_or(found) != found) {
       on_changed();
       announce_parameters();
       return fail_home(home, outbox_, changed_result_type());

@@ -48,6 +48,9 @@ struct Statement {
     types = answer.parameters;
     result_type = protocol::result_type(answer.columns);
   }
+  [[nodiscard]] bool is_plannable() const {
+    return lead == sql::Lead::query || lead == sql::Lead::modify;
+  }
   [[nodiscard]] bool depends_on_dialect() const {
     return std::ranges::any_of(
         text, [](char byte) { return !absl::ascii_isascii(byte) || byte == '\\'; });

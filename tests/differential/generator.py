@@ -130,7 +130,10 @@ class Generator:
         if self._chance(self.trouble):
             return self._statement(self._pick(statements.ERRORS), sending)
         if self._chance(0.13):
-            return self._statement(self._pick(self.barriers), sending, may_name=self._chance(0.3))
+            sql = self._pick(self.barriers)
+            # Prepared again on another backend, these describe what they would give now.
+            steady = self.profile.mode == "session" or not sql.startswith(("execute", "fetch"))
+            return self._statement(sql, sending, may_name=self._chance(0.3) and steady)
         if self._chance(0.05):
             return self._statement(self._pick(statements.WRITES), sending)
         if self._chance(0.02):

@@ -153,7 +153,7 @@ BARRIERS = {
         "alter table scratch alter column value type float8",
         "drop table if exists scratch",
         "create table if not exists scratch as select 'again' as id",
-        "create or replace function shifty() returns text language sql stable "
+        "create or replace function public.shifty() returns text language sql stable "
         "as 'select set_config(''app.tenant'', ''{t}'', false)'",
         "create policy everyone on documents using (id > 7)",
         "truncate journal",

@@ -35,12 +35,17 @@ def test_default_settings_fan_out_slow_reads(start_pgfan, db, direct, form):
     tables = ["users", "apps", "invoices"]
     db.setup("".join(f"create table {name} as select '{name}' as name;" for name in tables))
     pgfan = start_pgfan(fanout=None)
-    reads = [f"select * from {name} where (select true from pg_sleep(1))" for name in tables]
+
+    def reads(seconds):
+        return [f"select * from {name} where (select true from pg_sleep({seconds}))"
+                for name in tables]
+
     client = pgfan.connect()
-    readies = client.start(form, reads)
+    client.start(form, reads(60))
     wait_until(lambda: len(db.backends("wait_event = 'PgSleep'")) == 3, "three sleepers")
     assert len(db.backends("application_name = 'pgfan helper'")) >= 2
-    assert client.until_ready(readies).column == tables
+    client.drop()
+    assert pgfan.connect().batch(form, reads(0.1)) == direct.batch(form, reads(0))
 
 
 def test_replies_keep_their_order_and_stream_when_they_are_next(start_pgfan, gate, form):

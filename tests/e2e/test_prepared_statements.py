@@ -141,3 +141,12 @@ def test_a_deallocate_that_is_never_executed_removes_nothing(judge):
 
     reply = judge(play)
     assert (reply.column, reply.sqlstates) == (["1"], ["26000"])
+
+
+def test_a_prepared_fetch_may_change_its_result_on_a_new_backend(start_pgfan):
+    pgfan = start_pgfan(pool={"mode": "transaction", "max_connections": 1})
+    client = pgfan.connect()
+    client.exchange(wire.parse("fetch c", "s"), wire.SYNC).checked()
+    pgfan.connect().run("deallocate all")
+    client.run("begin; declare c cursor for select 1")
+    assert client.exchange(wire.prepared("s"), wire.SYNC).column == ["1"]
