@@ -50,6 +50,8 @@ struct Backend {
   int cancels_in_flight = 0;
   // Set by the borrower to stop reading from the socket.
   bool paused = false;
+  // Set by the borrower to shut down the sending side, after which it is never lent again.
+  bool told_to_leave = false;
 };
 
 // How a loan ends.

@@ -75,7 +75,7 @@ void Conversation::set_listener(Listener* listener) {
   listener_ = listener;
   for (Owed& owed : owed_) {
     owed.route = Route::hidden;
-    owed.then = nullptr;
+    if (!owed.lasting) owed.then = nullptr;
   }
 }
 
@@ -158,10 +158,12 @@ void Conversation::run(const protocol::Command& command, Route route, Then then)
     name = kept->second;
   } else if (keep_own_ && own_.size() < kMostOwn) {
     name += fmt::format("own{}", ++own_names_);
-    own_.emplace(command.sql, name);
+    // A Parse that is skipped outright has no answer.
+    if (!skipping()) own_.emplace(command.sql, name);
     parse({name, command.sql}, route, [this, sql = command.sql](const Answer& answer) {
       if (!answer.ok()) own_.erase(sql);
     });
+    make_lasting();
   } else {
     // An error in the last one would have skipped its Close.
     close({Target::kStatement, name}, route);
@@ -179,6 +181,17 @@ void Conversation::run_unnamed(std::string_view sql, Route route, Then then) {
   parse({"", sql}, route);
   bind({}, route);
   execute({}, route, std::move(then));
+}
+
+void Conversation::query_or_lose(std::string_view text) {
+  query(text, Route::hidden, [this](const Answer& answer) {
+    if (!answer.ok()) lose(protocol::Error(answer.error).with_severity("FATAL"));
+  });
+  make_lasting();
+}
+
+void Conversation::make_lasting() {
+  if (!owed_.empty() && !skipping() && !lost()) owed_.back().lasting = true;
 }
 
 void Conversation::close_own_statements() {
@@ -253,7 +266,12 @@ void Conversation::on_unasked(const Piece& piece) {
     if (status->name != "application_name") return tell({}, piece);
   }
   if (owed_.empty() || piece.type == 'A') return tell({}, piece);
-  tell(owed_.front(), piece);
+  const Owed& owed = owed_.front();
+  if (piece.type == 'N' && piece.whole() && owed.then && owed.route == Route::hidden &&
+      protocol::Error::decode(piece.body()).get('V') == "WARNING") {
+    answer_.warning = piece.bytes;
+  }
+  tell(owed, piece);
 }
 
 void Conversation::collect(Owed& owed, const Piece& piece) {

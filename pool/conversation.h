@@ -34,6 +34,8 @@ struct Answer {
   protocol::Error error;
   // Of an Execute that is quiet or hidden.
   protocol::Rows rows;
+  // Of a hidden request: the last warning, as on the wire.
+  std::string warning;
   // Of a Describe: the bodies of ParameterDescription and RowDescription.
   std::string parameters;
   std::string columns;
@@ -56,6 +58,8 @@ struct Owed {
   Then then = nullptr;
   // For the listener to recognise the request by.
   uint32_t tag = 0;
+  // Its Then concerns the backend alone, and is called whoever has that by then.
+  bool lasting = false;
 };
 
 // Equal for equal parameters, application_name aside.
@@ -114,6 +118,8 @@ class Conversation {
   void run(const protocol::Command& command, Route route, Then then = nullptr);
   // The same, more cheaply, where those two are of no use to anyone.
   void run_unnamed(std::string_view sql, Route route, Then then = nullptr);
+  // For what must succeed if the backend is to be used at all.
+  void query_or_lose(std::string_view text);
   // Whether run() leaves its statements prepared. A client that owns the session would see them.
   void keep_own_statements(bool keep) { keep_own_ = keep; }
   void close_own_statements();
@@ -162,6 +168,7 @@ class Conversation {
   void collect(Owed& owed, const protocol::Piece& piece);
   void collect_rows(const protocol::Piece& piece);
   void fence_off_copy();
+  void make_lasting();
   void finish_front();
   void fail_front();
   void begin_copy_in();

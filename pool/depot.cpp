@@ -138,7 +138,7 @@ void Depot::give_back(Connection& connection, Return how) {
                  startup.at("user"), startup.at("database"));
   }
   if (how == Return::abort || how == Return::close || conversation.lost() ||
-      (how == Return::reset && !resettable)) {
+      connection.backend.told_to_leave || (how == Return::reset && !resettable)) {
     return close(connection, how);
   }
   if (how == Return::reset) reset(connection);
@@ -207,7 +207,7 @@ void Depot::cancel(Connection& connection) {
 }
 
 void Depot::close(Connection& connection, Return how) {
-  pool_.begin_closing();
+  pool_.begin_closing(*connection.identity);
   pool_.end_loan(std::exchange(connection.claim, {}));
   hang_up(connection, how);
 }

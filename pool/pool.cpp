@@ -10,10 +10,8 @@
 namespace pgfan::pool {
 namespace {
 
-// Before the server has said how much room it has.
+// Before the server has accepted a login and said how much room it has.
 constexpr int kBlindDials = 4;
-// After this, one more dial may find out whether others have left the server.
-constexpr Duration kCeilingTrust = std::chrono::seconds(1);
 // How far down the line a search looks for someone who can use an idle backend.
 constexpr size_t kSearchDepth = 32;
 // How often the first in line lets others take a backend that it could only close and replace.
@@ -34,10 +32,9 @@ void Pool::configure(std::shared_ptr<const Upstream> upstream, Limits limits) {
     limits_ = limits;
     if (*upstream != *upstream_) {
       upstream_ = std::move(upstream);
-      ceiling_.reset();
       for (const auto& [startup, identity] : identities_) {
         identity->verified_at_ = {};
-        identity->ceiling_.reset();
+        for (Room* room : identity->rooms()) room->ceiling.reset();
         if (startup.at("user") == upstream_->user()) {
           identity->credentials_ = upstream_->credentials();
         }
@@ -56,8 +53,11 @@ void Pool::sweep() {
       if (unused || is_outdated(*connection, now)) evict(*connection);
     }
   }
-  std::erase_if(identities_, [](const auto& entry) { return entry.second.use_count() == 1; });
-  metrics_.max_connections.Set(limit_locked());
+  const auto is_unused = [](const auto& entry) { return entry.second.use_count() == 1; };
+  std::erase_if(identities_, is_unused);
+  std::erase_if(roles_, is_unused);
+  std::erase_if(databases_, is_unused);
+  update_limit();
   dispatch();
 }
 
@@ -89,7 +89,14 @@ bool Pool::take_burst(size_t size) {
 std::shared_ptr<Identity> Pool::identity(const protocol::Parameters& startup) {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Identity>& identity = identities_[startup];
-  if (!identity) identity = std::make_shared<Identity>(startup);
+  if (identity) return identity;
+  const auto shared = [](std::shared_ptr<Room>& room) {
+    return room ? room : room = std::make_shared<Room>();
+  };
+  identity = std::make_shared<Identity>(startup);
+  identity->role_ = shared(roles_[startup.at("user")]);
+  identity->database_ = shared(databases_[startup.at("database")]);
+  identity->server_ = &server_;
   return identity;
 }
 
@@ -121,7 +128,19 @@ int Pool::limit() {
 }
 
 int Pool::limit_locked() const {
-  return limits_.max_connections.value_or(ceiling_.value_or(kBlindDials));
+  return limits_.max_connections.value_or(usable_.value_or(kBlindDials));
+}
+
+void Pool::update_limit() {
+  int most = 0;
+  for (const auto& [startup, identity] : identities_) {
+    int ceiling = identity->greeting_ ? server_.ceiling.value_or(0) : 0;
+    for (const Room* room : identity->rooms())
+      ceiling = std::min(ceiling, room->ceiling.value_or(ceiling));
+    most = std::max(most, ceiling);
+  }
+  if (most > 0) usable_ = most;
+  metrics_.max_connections.Set(limit_locked());
 }
 
 int Pool::slow_limit() const {
@@ -139,15 +158,30 @@ bool Pool::allows(Claim claim) const {
   return !claim.slow || limits_.slow_share >= 1 || slow_loans_ < slow_limit();
 }
 
-bool Pool::may_dial(const Identity& identity, int reserve) const {
-  if (limits_.max_connections && open_ >= *limits_.max_connections) return false;
-  if (!identity.ceiling_) return identity.dialing_ < kBlindDials;
-  if (open_ + reserve < *identity.ceiling_ || open_ == 0) return true;
-  return identity.dialing_ == 0 && Clock::now() - identity.ceiling_at_ >= kCeilingTrust;
+const Room* Pool::full_room(const Identity& identity, int reserve) const {
+  const Time now = Clock::now();
+  for (const Room* room : identity.rooms()) {
+    if (!room->admits(reserve, now)) return room;
+  }
+  return limits_.max_connections && server_.open >= *limits_.max_connections ? &server_ : nullptr;
+}
+
+bool Pool::is_feeling_its_way(const Identity& identity) {
+  return identity.verified_at_ == Time() && identity.dialing_ >= kBlindDials;
+}
+
+void Pool::count_dial(Identity& identity, int open, int dialing) {
+  identity.open_ += open;
+  identity.dialing_ += dialing;
+  for (Room* room : identity.rooms()) {
+    room->open += open;
+    room->dialing += dialing;
+  }
 }
 
 bool Pool::is_outdated(const Connection& connection, Time now) const {
-  const bool surplus = limits_.max_connections && open_ - closing_ > *limits_.max_connections;
+  const bool surplus =
+      limits_.max_connections && server_.open - server_.closing > *limits_.max_connections;
   return on_paused_ || surplus || connection.upstream != upstream_ ||
          now - connection.opened_at >= limits_.max_lifetime;
 }
@@ -164,16 +198,17 @@ void Pool::unlist(Connection& connection) {
 
 void Pool::evict(Connection& connection) {
   unlist(connection);
-  ++closing_;
+  for (Room* room : connection.identity->rooms()) ++room->closing;
   connection.depot->evict(connection);
 }
 
-bool Pool::evict_oldest(Time idle_before) {
+bool Pool::evict_oldest(const Room& room, Time idle_before) {
   if (idle_ == 0) return false;
   Connection* oldest = nullptr;
   for (const auto& [startup, identity] : identities_) {
     const std::vector<Connection*>& idle = identity->idle_.all();
     if (idle.empty() || idle.front()->idle_since > idle_before) continue;
+    if (std::ranges::count(identity->rooms(), &room) == 0) continue;
     oldest = idle.front();
     idle_before = oldest->idle_since;
   }
@@ -202,10 +237,11 @@ bool Pool::request(const std::shared_ptr<Ticket>& ticket) {
   ticket->claim = {.helper = true, .slow = true};
   if (!line_.empty() || !allows(ticket->claim)) return false;
   Connection* idle = ticket->want.identity->idle_.pick(ticket->want, false, ticket->depot);
-  if (idle == nullptr && !may_dial(*ticket->want.identity, kServerReserve)) {
+  if (idle == nullptr) {
+    const Room* full = full_room(*ticket->want.identity, kServerReserve);
     // Makes room for the next wave out of what another identity has stopped using.
-    evict_oldest(Clock::now() - kCeilingTrust);
-    return false;
+    if (full != nullptr) evict_oldest(*full, Clock::now() - Room::kTrust);
+    if (full != nullptr || is_feeling_its_way(*ticket->want.identity)) return false;
   }
   grant(ticket, idle);
   return true;
@@ -227,10 +263,7 @@ void Pool::grant(std::shared_ptr<Ticket> ticket, Connection* connection) {
   }
   Identity& identity = *ticket->want.identity;
   if (identity.idle_.all().size() > kSpareIdle) evict(*identity.idle_.all().front());
-  ++open_;
-  ++dialing_;
-  ++identity.dialing_;
-  ++identity.open_;
+  count_dial(identity, 1, 1);
   // A client that logged in long ago may hold a secret that has since been replaced.
   auto credentials = ticket->use == Use::login || !identity.credentials_ ? ticket->want.credentials
                                                                          : identity.credentials_;
@@ -250,7 +283,8 @@ bool Pool::serve_idle(const std::shared_ptr<Ticket>& ticket) {
 // one of its own kind back.
 bool Pool::serve_alike(Ticket& first) {
   if (first.want.identity->open_ == 0 || first.overtaken >= kMostOvertakes) return false;
-  for (const auto& ticket : *first.queue | std::views::take(kSearchDepth)) {
+  for (const auto& ticket :
+       std::ranges::subrange(first.place, first.queue->end()) | std::views::take(kSearchDepth)) {
     if (!serve_idle(std::shared_ptr(ticket))) continue;
     ++first.overtaken;
     return true;
@@ -260,23 +294,30 @@ bool Pool::serve_alike(Ticket& first) {
 
 void Pool::dispatch() {
   if (on_paused_) {
-    if (open_ > 0) return;
+    if (server_.open > 0) return;
     for (const auto& done : std::exchange(*on_paused_, {})) done();
     return;
   }
   if (line_.empty()) return;
-  // Those that it passes wait for a closing backend to make room.
   WaitingLine::Cursor cursor;
+  // How many of those passed over wait for a closing backend to make room.
+  int expecting = 0;
   while (const std::shared_ptr<Ticket> next = line_.next(cursor, allows({.slow = true}))) {
     if (serve_idle(next)) continue;
-    if (may_dial(*next->want.identity, 0)) {
+    const Identity& identity = *next->want.identity;
+    if (is_feeling_its_way(identity)) return;
+    const Room* full = full_room(identity, 0);
+    if (full == nullptr) {
       grant(next, nullptr);
       continue;
     }
     if (idle_ > 0 && serve_alike(*next)) continue;
-    const bool room_coming = static_cast<size_t>(closing_) > cursor.passed();
-    const bool blind = !next->want.identity->ceiling_ && next->want.identity->dialing_ > 0;
-    if (blind || (!room_coming && !evict_oldest(Time::max()))) return;
+    if (full->closing > expecting || evict_oldest(*full, Time::max())) {
+      ++expecting;
+    } else if (full->waiting == server_.waiting) {
+      // Nobody behind it is free of that limit.
+      return;
+    }
     cursor.pass(*next);
   }
 }
@@ -313,16 +354,15 @@ bool Pool::remove_idle(Connection& connection) {
   return true;
 }
 
-void Pool::begin_closing() {
+void Pool::begin_closing(const Identity& identity) {
   const std::scoped_lock lock(mutex_);
-  ++closing_;
+  for (Room* room : identity.rooms()) ++room->closing;
 }
 
 void Pool::closed(Identity& identity) {
   const std::scoped_lock lock(mutex_);
-  --closing_;
-  --open_;
-  --identity.open_;
+  for (Room* room : identity.rooms()) --room->closing;
+  count_dial(identity, -1, 0);
   dispatch();
 }
 
@@ -330,34 +370,41 @@ bool Pool::dialed(const Ticket& ticket, const Opened& opened,
                   std::shared_ptr<const Credentials> credentials) {
   const std::scoped_lock lock(mutex_);
   Identity& identity = *ticket.want.identity;
-  --dialing_;
-  --identity.dialing_;
+  const ServerFacts& facts = opened.server;
+  const Time now = identity.verified_at_ = Clock::now();
+  count_dial(identity, 0, -1);
   identity.credentials_ = std::move(credentials);
   identity.greeting_ = std::make_shared<const protocol::Parameters>(opened.reported);
-  identity.verified_at_ = identity.ceiling_at_ = Clock::now();
-  const int free = opened.server.free_connections.value_or(kServerReserve + 1);
-  ceiling_ = identity.ceiling_ = std::max(1, open_ - dialing_ + free);
-  metrics_.max_connections.Set(limit_locked());
+  const int free = facts.free_connections.value_or(kServerReserve + 1);
+  server_.learn(free, now);
+  identity.role_->learn(facts.free_for_role, now);
+  identity.database_->learn(facts.free_in_database, now);
+  update_limit();
+  const bool is_only_one = server_.open - server_.dialing == 1;
   dispatch();
   // A superuser gets in on the connections that the server reserves for emergencies.
-  return ticket.use == Use::helper ? free >= kServerReserve : free >= 0 || open_ - dialing_ == 1;
+  if (ticket.use != Use::helper) return free >= 0 || is_only_one;
+  return std::min({free, facts.free_for_role.value_or(free),
+                   facts.free_in_database.value_or(free)}) >= kServerReserve;
 }
 
 bool Pool::dial_failed(const Ticket& ticket, const protocol::Error& error) {
   const std::scoped_lock lock(mutex_);
   Identity& identity = *ticket.want.identity;
-  --open_;
-  --dialing_;
-  --identity.dialing_;
-  --identity.open_;
+  count_dial(identity, -1, -1);
   count(ticket.claim, -1);
-  identity.ceiling_at_ = Clock::now();
-  const bool full = error.sqlstate() == "53300";
-  const bool worth_waiting = full && (identity.open_ > 0 || (idle_ > 0 && !identity.ceiling_));
-  if (worth_waiting) identity.ceiling_ = open_;
-  if (!worth_waiting) identity.verified_at_ = {};
-  // With none of its own to wait for, the identity must keep asking the server.
-  if (!worth_waiting && identity.open_ == 0) identity.ceiling_.reset();
+  for (Room* room : identity.rooms()) room->checked_at = Clock::now();
+  // The words may be translated, but the routine is not.
+  Room* full = &server_;
+  if (error.get('R') == "InitializeSessionUserId") full = identity.role_.get();
+  if (error.get('R') == "CheckMyDatabase") full = identity.database_.get();
+  // With none of the pool's own to wait for, only the server can say when there is room.
+  const bool worth_waiting = error.sqlstate() == "53300" && full->open > 0;
+  if (worth_waiting) {
+    full->ceiling = full->open;
+  } else {
+    identity.verified_at_ = {};
+  }
   dispatch();
   return worth_waiting;
 }

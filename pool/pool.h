@@ -67,7 +67,7 @@ class Pool {
   bool put_idle(Connection& connection, Claim claim);
   // False if it has just been promised to someone.
   bool remove_idle(Connection& connection);
-  void begin_closing();
+  void begin_closing(const Identity& identity);
   void closed(Identity& identity);
   // False if the connection took room that its use may not take, and should be closed.
   bool dialed(const Ticket& ticket, const Opened& opened,
@@ -80,12 +80,17 @@ class Pool {
   [[nodiscard]] int limit_locked() const;
   [[nodiscard]] int slow_limit() const;
   [[nodiscard]] bool allows(Claim claim) const;
-  [[nodiscard]] bool may_dial(const Identity& identity, int reserve) const;
+  // The limit that keeps the identity from opening one more connection, or null.
+  [[nodiscard]] const Room* full_room(const Identity& identity, int reserve) const;
+  // Before the server has accepted a login of it, only a few are tried at a time.
+  [[nodiscard]] static bool is_feeling_its_way(const Identity& identity);
+  static void count_dial(Identity& identity, int open, int dialing);
+  void update_limit();
   [[nodiscard]] bool is_outdated(const Connection& connection, Time now) const;
   void count(Claim claim, int change);
   void unlist(Connection& connection);
   void evict(Connection& connection);
-  bool evict_oldest(Time idle_before);
+  bool evict_oldest(const Room& room, Time idle_before);
   void grant(std::shared_ptr<Ticket> ticket, Connection* connection);
   bool serve_idle(const std::shared_ptr<Ticket>& ticket);
   bool serve_alike(Ticket& first);
@@ -99,14 +104,15 @@ class Pool {
   // An identity goes when no client, ticket or connection has it, so max_clients bounds this.
   std::map<protocol::Parameters, std::shared_ptr<Identity>> identities_;
   WaitingLine line_{metrics_};
-  // From the start of a dial until the server has hung up.
-  int open_ = 0;
+  Room server_;
+  // A room goes with its last identity.
+  std::map<std::string, std::shared_ptr<Room>> roles_;
+  std::map<std::string, std::shared_ptr<Room>> databases_;
   int idle_ = 0;
-  int dialing_ = 0;
-  int closing_ = 0;
   int helpers_ = 0;
   int slow_loans_ = 0;
-  std::optional<int> ceiling_;
+  // The most connections that any identity can have, by what the server has said.
+  std::optional<int> usable_;
   // Set while paused.
   std::optional<std::vector<std::function<void()>>> on_paused_;
 };

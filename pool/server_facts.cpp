@@ -79,12 +79,16 @@ void ServerFacts::learn(const protocol::Row& row, const protocol::Parameters& re
   };
   const auto all = static_cast<int>(number(max_connections, 0));
   if (all == 0) return;
-  const int64_t room =
-      std::min({all - number(superuser_reserved, 0) - number(reserved, 0) - number(open, 0),
-                number(role_limit, all) - number(open_as_role, 0),
-                number(database_limit, all) - number(open_in_database, 0)});
+  const auto room =
+      static_cast<int>(all - number(superuser_reserved, 0) - number(reserved, 0) - number(open, 0));
   const bool is_superuser = !row[role_limit];
-  free_connections = static_cast<int>(is_superuser ? room : std::max<int64_t>(room, 0));
+  free_connections = is_superuser ? room : std::max(room, 0);
+  const auto left_of = [&](Column limit, Column taken) -> std::optional<int> {
+    if (number(limit, -1) < 0) return std::nullopt;
+    return static_cast<int>(std::max<int64_t>(number(limit, 0) - number(taken, 0), 0));
+  };
+  free_for_role = left_of(role_limit, open_as_role);
+  free_in_database = left_of(database_limit, open_in_database);
 }
 
 }  // namespace pgfan::pool

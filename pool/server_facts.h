@@ -18,9 +18,12 @@ struct ServerFacts {
   // The setting `role`, to which RESET returns.
   std::string role;
   bool has_login_trigger = false;
-  // Connections that this role could still open to this database without touching the reserved
-  // ones, this one already counted as taken. Negative if a superuser has touched them.
+  // Connections that could still be opened without touching the reserved ones, this one already
+  // counted as taken. Negative if a superuser has touched them.
   std::optional<int> free_connections;
+  // The same under the limits of the role and the database, if they have any.
+  std::optional<int> free_for_role;
+  std::optional<int> free_in_database;
   // Of an empty exchange, the best of a few.
   Duration round_trip{};
   std::optional<bool> is_standby;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <string>
 
 #include "pool/credentials.h"
+#include "pool/room.h"
 #include "pool/shelf.h"
 #include "protocol/error.h"
 #include "protocol/values.h"
@@ -26,13 +28,20 @@ struct Identity {
 
  private:
   friend class Pool;
+  friend class WaitingLine;
+
+  // The narrowest first.
+  [[nodiscard]] std::array<Room*, 3> rooms() const {
+    return {role_.get(), database_.get(), server_};
+  }
+
   // From the last login that the server accepted.
   std::shared_ptr<const Credentials> credentials_;
   std::shared_ptr<const protocol::Parameters> greeting_;
   Time verified_at_;
-  // The size of the whole pool at which the server, when last asked, would be full.
-  std::optional<int> ceiling_;
-  Time ceiling_at_;
+  std::shared_ptr<Room> role_;
+  std::shared_ptr<Room> database_;
+  Room* server_ = nullptr;
   Shelf idle_;
   int open_ = 0;
   int dialing_ = 0;

@@ -9,13 +9,12 @@ namespace pgfan::pool {
 // while the slow share of the pool is taken. Used with the pool locked.
 class WaitingLine {
  public:
-  // How many at the front of each queue are to be passed over.
+  // The last ticket of each queue that is to be passed over. They must stay in line.
   struct Cursor {
-    void pass(const Ticket& ticket) { ++(ticket.claim.slow ? slow : quick); }
-    [[nodiscard]] size_t passed() const { return quick + slow; }
+    void pass(const Ticket& ticket) { (ticket.claim.slow ? slow : quick) = &ticket; }
 
-    size_t quick = 0;
-    size_t slow = 0;
+    const Ticket* quick = nullptr;
+    const Ticket* slow = nullptr;
   };
 
   explicit WaitingLine(metrics::Metrics& metrics) : metrics_(metrics) {}

@@ -1,5 +1,6 @@
 #include "proxy/fanout/group_commit.h"
 
+#include "proxy/fanout/staffing.h"
 #include "proxy/relay/residue.h"
 
 namespace pgfan::fanout {
@@ -35,12 +36,24 @@ GroupCommit::GroupCommit(relay::Context& context, relay::Relay& relay, Planner& 
       began_(context.host.now()),
       held_since_(began_) {}
 
+bool GroupCommit::has_helper() {
+  if (helper_ != nullptr && !helper_->conversation.lost()) return true;
+  if (helper_ != nullptr) context_.host.give_back(*helper_, pool::Return::close);
+  helper_ = context_.host.borrow_helper(1);
+  if (helper_ != nullptr && !helper_->shares_server_with(*relay_.home())) {
+    context_.host.give_back(*std::exchange(helper_, nullptr), pool::Return::as_is);
+  }
+  return helper_ != nullptr;
+}
+
 // Without a helper, a write that waits for a lock would hold back the replies before it, for which
 // the holder of the lock may be waiting. False if the writes must be relayed instead.
 bool GroupCommit::open() {
-  helper_ = context_.host.borrow_helper(1);
-  if (helper_ == nullptr && context_.host.helpers_coming() && !stopped_) return true;
-  if (helper_ == nullptr || !helper_->shares_server_with(*relay_.home()) || stopped_) return false;
+  if (stopped_) return false;
+  if (!has_helper()) {
+    context_.host.wake_at(began_ + kLongestHold);
+    return context_.host.helpers_coming() && context_.host.now() < began_ + kLongestHold;
+  }
   stage_ = Stage::opening;
   pool::Conversation& home = relay_.conversation();
   home.run({std::string(kOpen)}, Route::hidden,
@@ -77,19 +90,21 @@ void GroupCommit::close() {
   home.run({std::string(kReset)}, Route::hidden);
   home.run({std::string(kCommit), {setting_, "f"}}, Route::hidden,
            [committed](const Answer& answer) { *committed = answer.ok(); });
-  // A cancel ends the wait for a standby with no more than a warning, so it must not count.
-  home.sync(Route::hidden, [this, committed, cancels = cancels_](const Answer& answer) {
-    const bool undisturbed = cancels == cancels_ && relay_.home()->cancels_in_flight == 0;
-    if (*committed && answer.ok() && undisturbed) stage_ = Stage::releasing;
+  home.sync(Route::hidden, [this, committed](Answer& answer) {
+    if (!*committed || !answer.ok()) return;
+    // A cancel ends the wait for a standby with a warning, as it would each write's.
+    warning_ = std::move(answer.warning);
+    stage_ = Stage::releasing;
   });
 }
 
 void GroupCommit::commit_on_helper() {
   const Time now = context_.host.now();
   if (held_.size() == durable_) held_since_ = now;
-  if (held_.size() == durable_ || stage_ != Stage::writing || !helper_->conversation.drained())
-    return;
+  if (held_.size() == durable_ || stage_ != Stage::writing || relay_.outbox.mid_message()) return;
   if (now < held_since_ + kLongestHold) return context_.host.wake_at(held_since_ + kLongestHold);
+  if (!has_helper()) return context_.host.wake_at(now + kAskAgain);
+  if (!helper_->conversation.drained()) return;
   held_since_ = now;
 
   auto committed = std::make_shared<bool>(false);
@@ -98,7 +113,7 @@ void GroupCommit::commit_on_helper() {
                             [committed](const Answer& answer) { *committed = answer.ok(); });
   helper_->conversation.sync(
       Route::hidden, [this, committed, end = released_ + held_.size()](const Answer& answer) {
-        if (!*committed || !answer.ok() || end <= released_) return;
+        if (!*committed || !answer.ok() || !answer.warning.empty() || end <= released_) return;
         durable_ = std::max(durable_, end - released_);
         context_.metrics.group_commits.Increment();
       });
@@ -108,8 +123,8 @@ void GroupCommit::release() {
   while (durable_ > 0 && !relay_.outbox.full()) {
     const std::string bytes = held_.take(std::min(durable_, relay::Outbox::kHighWater));
     if (bytes.empty()) return give_up();
-    relay_.outbox.release(bytes);
     durable_ -= bytes.size();
+    relay_.outbox.release(bytes, durable_ == 0);
     released_ += bytes.size();
   }
 }
@@ -150,8 +165,12 @@ bool GroupCommit::advance() {
     ++attempts_ < kMostAttempts ? close() : give_up();
   }
   commit_on_helper();
-  if (stage_ == Stage::releasing) durable_ = held_.size();
   release();
+  if (stage_ == Stage::releasing && durable_ == 0) {
+    relay_.outbox.release(std::exchange(warning_, {}), true);
+    durable_ = held_.size();
+    release();
+  }
   if (stage_ != Stage::releasing || held_.size() > 0) return false;
   context_.metrics.group_commits.Increment();
   context_.metrics.grouped_writes.Increment(writes_);
@@ -161,7 +180,6 @@ bool GroupCommit::advance() {
 bool GroupCommit::cancel() {
   stopped_ = true;
   if (stage_ != Stage::writing && stage_ != Stage::closing) return false;
-  ++cancels_;
   context_.host.cancel(*relay_.home());
   return true;
 }

@@ -13,7 +13,8 @@ class GroupCommit final : public Episode {
   // A group takes no more writes after this long, or once this much is held.
   static constexpr Duration kLongest = std::chrono::milliseconds(50);
   static constexpr size_t kMostHeld = size_t{1} << 20U;
-  // If home is still busy then, a helper's commit frees the replies held so far.
+  // If home is still busy then, a helper's commit frees the replies held so far. Nor do the writes
+  // wait longer for that helper.
   static constexpr Duration kLongestHold = std::chrono::milliseconds(100);
 
   // Home must be idle.
@@ -26,6 +27,7 @@ class GroupCommit final : public Episode {
  private:
   enum class Stage : uint8_t { staffing, opening, writing, closing, releasing };
 
+  bool has_helper();
   bool open();
   bool write_more();
   void close();
@@ -39,6 +41,8 @@ class GroupCommit final : public Episode {
   Stage stage_ = Stage::staffing;
   // The client's synchronous_commit. Empty if it was left alone.
   std::string setting_;
+  // From the closing commit. It goes ahead of the replies that it concerns.
+  std::string warning_;
   protocol::Buffer arriving_;
   Spool held_{kMostHeld};
   // How much of the front of held_ is durable.
@@ -52,7 +56,6 @@ class GroupCommit final : public Episode {
   int window_ = 16;
   int writes_ = 0;
   int attempts_ = 0;
-  int cancels_ = 0;
   bool stopped_ = false;
 };
 

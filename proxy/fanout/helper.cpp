@@ -1,7 +1,5 @@
 #include "proxy/fanout/helper.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "proxy/fanout/staffing.h"
@@ -16,6 +14,9 @@ using Stage = Slot::Stage;
 // Home may hold the lock that DDL waits for, with the helper behind the DDL. The server cannot see
 // that home in turn waits for the helper.
 constexpr std::string_view kLockTimeout = "250ms";
+constexpr std::string_view kNoLockWait = "1ms";
+// Once rows may be on their way to the client, a timeout could not be hidden.
+constexpr std::string_view kLateLockTimeout = "1min";
 
 constexpr std::string_view kBeginReadCommitted = "begin isolation level read committed read only";
 
@@ -40,11 +41,17 @@ void add_guard(std::vector<Guard>& guards, const Slot& slot) {
 
 Helper::Helper(relay::Context& context, pool::Backend& backend, const relay::Reading& reading,
                int lane)
-    : context_(context), backend_(backend), reading_(reading), lane_(lane) {
+    : context_(context),
+      backend_(backend),
+      reading_(reading),
+      lock_timeout_(kLockTimeout),
+      lane_(lane) {
   pool::Conversation& conversation = backend.conversation;
   conversation.set_listener(this);
   relay::Settings settings = enlist(backend, context, reading);
   settings.set("lock_timeout", kLockTimeout);
+  // Home's own timer covers the client's transaction, which this one may outlast.
+  if (!settings.text("transaction_timeout").empty()) settings.set("transaction_timeout", "0");
   settings_ = settings.command(relay::Settings::Scope::transaction);
   conversation.run_unnamed(kBeginReadCommitted, Route::quiet);
   conversation.run(settings_, Route::quiet, [this](const Answer& answer) {
@@ -76,6 +83,20 @@ void Helper::force_generic_plans(bool force) {
   const std::string own = reading_.mirrored.text("plan_cache_mode");
   const std::string mode = force ? "force_generic_plan" : own.empty() ? "default" : own;
   backend_.conversation.run({"set local plan_cache_mode = " + mode}, Route::quiet);
+}
+
+void Helper::set_lock_timeout(std::string_view value) {
+  if (std::exchange(lock_timeout_, value) == value) return;
+  backend_.conversation.run(
+      {"select pg_catalog.set_config('lock_timeout', $1, true)", {lock_timeout_}}, Route::quiet);
+}
+
+// Execution still locks TOAST tables and the catalog.
+std::string Helper::late_lock_timeout(const Slot& slot) const {
+  if (slot.is_held()) return std::string(kLockTimeout);
+  const std::string own = reading_.mirrored.text("lock_timeout");
+  const bool home_has_other_locks = !slot.span->is_whole() || slot.span->statements > 1;
+  return own == "0" && home_has_other_locks ? std::string(kLateLockTimeout) : own;
 }
 
 void Helper::check(const std::vector<Guard>& guards) {
@@ -115,6 +136,9 @@ void Helper::begin(const Start& start) {
   const bool has_snapshot = start.view != View::read_committed;
   if (!has_snapshot || view_ != View::read_committed) restart(kBeginReadCommitted);
   if (has_snapshot) {
+    // A new transaction has the backend's own, and the last statement may have left a long one.
+    lock_timeout_.clear();
+    set_lock_timeout(kLockTimeout);
     check(start.guards);
     restart("begin isolation level repeatable read read only");
   }
@@ -122,6 +146,7 @@ void Helper::begin(const Start& start) {
     conversation.run_unnamed("set transaction snapshot '" + reading_.snapshot + "'", Route::quiet);
   }
   view_ = start.view;
+  lock_timeout_ = kLockTimeout;
   conversation.run(settings_, Route::quiet);
 }
 
@@ -134,13 +159,9 @@ void Helper::parse(const Slot& slot, const Start& start) {
                                : statement.text;
   pool::Conversation& conversation = backend_.conversation;
   const bool has_snapshot = view_ != View::read_committed;
-  if (has_snapshot) conversation.run({"set local lock_timeout = 1"}, Route::quiet);
+  set_lock_timeout(has_snapshot ? kNoLockWait : kLockTimeout);
   conversation.parse({"", text, statement.types}, Route::quiet);
-  if (has_snapshot) {
-    conversation.run({fmt::format("set local lock_timeout = '{}'", kLockTimeout)}, Route::quiet);
-  } else {
-    check(start.guards);
-  }
+  if (!has_snapshot) check(start.guards);
   if (statement.marks.parameters || slot.verdict->runs_user_code) force_generic_plans(false);
 }
 
@@ -166,6 +187,7 @@ void Helper::run(Slot& slot, const Start& start) {
     slot_->bound = context_.host.now();
   });
   conversation.flush();
+  set_lock_timeout(late_lock_timeout(slot));
   const bool ask_locks = slot.verdict->locks_late && slot.needs_locks();
   const auto on_done = [this](const Answer& answer) {
     if (state_ == State::broken) return;

@@ -65,6 +65,8 @@ class Helper final : private pool::Conversation::Listener {
   void on_reply(const pool::Owed& owed, const protocol::Piece& piece) override;
   void on_lost(const protocol::Error& error) override;
   void force_generic_plans(bool force);
+  void set_lock_timeout(std::string_view value);
+  [[nodiscard]] std::string late_lock_timeout(const Slot& slot) const;
   void begin(const Start& start);
   void parse(const Slot& slot, const Start& start);
   void check(const std::vector<Guard>& guards);
@@ -81,6 +83,7 @@ class Helper final : private pool::Conversation::Listener {
   // Of its transaction: the client's one that it serves, and when it checked which verdict.
   std::shared_ptr<const Span> span_;
   absl::flat_hash_map<relay::VerdictPtr, Time> checked_at_;
+  std::string lock_timeout_;
   const int lane_;
   State state_ = State::preparing;
   View view_ = View::read_committed;

@@ -73,7 +73,7 @@ bool IndependentRun::answer_head() {
       head.started = finished;
     }
     if (head.place != Job::Place::home) {
-      if (running() >= cap_) return false;
+      if (running() >= cap_ || relay_.home()->cancels_in_flight > 0) return false;
       head.place = Job::Place::home;
       head.started = context_.host.now();
     }

@@ -113,7 +113,9 @@ Requests Planner::extend(const Request& last, relay::RequestReader& reader, Gain
 }
 
 bool Planner::may_lead(const Request& first) {
-  return !obstacle() && !judge().barrier_to_wave(first, nullptr);
+  const pool::Conversation& home = relay_.conversation();
+  return !home.skipping() && !home.copying_in() && !obstacle() &&
+         !judge().barrier_to_wave(first, nullptr);
 }
 
 Plan Planner::when_drained(Plan plan) {

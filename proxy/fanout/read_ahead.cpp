@@ -104,10 +104,11 @@ std::optional<Guess> ReadAhead::build(const Question& question) {
   }
   // Read anew, because it is the finished text that must be a read.
   relay::StatementPtr statement = relay_.statements.read(protocol::Parse{"", text, form.types});
-  if (barrier(*statement, nullptr) ||
-      context_.database.shapes.nature(*statement->shape) != relay::Nature::read) {
+  if (barrier(*statement, nullptr)) return std::nullopt;
+  const relay::VerdictPtr verdict = context_.database.shapes.verdict(*statement->shape);
+  // No write could be seen to outdate one that finds its tables only as it runs.
+  if (!verdict || barrier(*statement, verdict.get()) || verdict->resolves_values)
     return std::nullopt;
-  }
   return Guess{std::move(statement), arguments.encode(), form.row_limit};
 }
 

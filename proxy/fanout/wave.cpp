@@ -181,17 +181,12 @@ bool Wave::cancel() {
   return running;
 }
 
-bool Wave::abandon() {
+bool Wave::abandon(uint64_t until) {
   while (!slots_.queue.empty() && !slots_.queue.back().claimed) {
     scheduler_.cut(slots_.queue.size() - 1, DropReason::gap);
   }
   if (slots_.queue.empty()) return false;
-  // All is reads up to the next Sync, where a direct connection would stop; or else up to the end.
-  const bool reaches_sync =
-      std::ranges::any_of(slots_.queue, [](const Slot& slot) { return slot.request.syncs; });
-  const relay::Position end = slots_.queue.back().request.end;
-  const std::optional<relay::Message> next = relay_.inbox.at(end.offset);
-  if (syncs_ != Syncs::end_wave && (reaches_sync || !next || next->type == 'X')) return true;
+  if (syncs_ != Syncs::end_wave && slots_.queue.back().request.end.offset >= until) return true;
   planner_.relay_until({relay_.inbox.end()}, HomeReason::redone);
   scheduler_.redo(0, HomeReason::redone);
   return false;

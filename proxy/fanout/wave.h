@@ -19,7 +19,7 @@ class Wave final : public Episode {
 
   bool advance() override;
   bool cancel() override;
-  bool abandon() override;
+  bool abandon(uint64_t until) override;
 
  private:
   // What a Sync does to the transaction that the wave begins in.

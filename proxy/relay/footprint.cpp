@@ -23,6 +23,7 @@ void Footprint::add(const Statement& statement) {
     if (!written_) written_ = std::make_unique<WriteSet>();
     written_->add(verdict.get());
   }
+  unlogged_ = unlogged_ || (!context_.logs_writes && !is_read);
   if (fresh && nature == Nature::plain_write) {
     marks_.wrote = true;
     return;
@@ -59,13 +60,14 @@ void Footprint::add_effects(const sql::Verdict* verdict) {
 }
 
 void Footprint::publish() {
+  if (unlogged_ && context_.logs_writes) context_.database.publish(nullptr, context_.host.now());
   if (written_) context_.database.writes.publish(*written_);
   if (may_be_ddl_) context_.database.shapes.note_ddl(context_.host.now());
 }
 
 void Footprint::on_idle() {
   written_.reset();
-  may_be_ddl_ = false;
+  may_be_ddl_ = unlogged_ = false;
 }
 
 Footprint::Marks Footprint::take_marks() {

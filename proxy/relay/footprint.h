@@ -51,6 +51,8 @@ class Footprint {
   Marks marks_;
   bool any_ = false;
   bool may_be_ddl_ = false;
+  // Something may have been written before a reload turned the log on.
+  bool unlogged_ = false;
 };
 
 }  // namespace pgfan::relay

@@ -58,6 +58,18 @@ void Inbox::append(std::string_view bytes) {
   return Message{type, bytes, size};
 }
 
+uint64_t Inbox::end_of_segments(int count) const {
+  uint64_t offset = position_.offset;
+  while (count > 0) {
+    const std::optional<Message> message = at(offset);
+    if (!message || !message->whole() || message->type == 'X' || message->type == Message::kGarbage)
+      break;
+    offset += message->size;
+    if (message->type == 'S' || message->type == 'Q') --count;
+  }
+  return offset;
+}
+
 void Inbox::pop(const Message& message) {
   if (message.type == 'Q' || message.type == 'P') readings_.erase(position_.offset);
   tail_ = message.size - message.bytes.size();

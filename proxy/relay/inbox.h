@@ -51,6 +51,9 @@ class Inbox {
   // Nothing if too little of it has come. `offset` is the start of a message.
   [[nodiscard]] std::optional<Message> at(uint64_t offset) const;
   [[nodiscard]] std::optional<Message> front() const { return at(position_.offset); }
+  // The offset behind so many Syncs and Queries, or else behind the last message that asks for
+  // work.
+  [[nodiscard]] uint64_t end_of_segments(int count) const;
   void pop(const Message& message);
   // The same, and what has yet to come of it will be thrown away.
   void discard(const Message& message);

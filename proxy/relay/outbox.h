@@ -27,14 +27,17 @@ class Outbox {
     target_->append(aside_.view());
     aside_.clear();
   }
-  [[nodiscard]] bool mid_message() const { return open_ != Open::none; }
+  [[nodiscard]] bool mid_message() const { return open_ != Open::none || released_part_; }
   [[nodiscard]] bool holds_back_home() const { return full() || aside_.size() >= kHighWater; }
   [[nodiscard]] bool full() const { return client_.size() >= kHighWater; }
 
   // Sends what follows to `hold` instead, or with null to the client again.
   void divert(protocol::Buffer* hold) { target_ = hold != nullptr ? hold : &client_; }
   // Past a diversion, for what was held.
-  void release(std::string_view bytes) { client_.append(bytes); }
+  void release(std::string_view bytes, bool ends_message) {
+    client_.append(bytes);
+    released_part_ = !ends_message;
+  }
 
  private:
   // Whose message is half sent.
@@ -44,6 +47,7 @@ class Outbox {
   protocol::Buffer* target_;
   protocol::Buffer aside_;
   Open open_ = Open::none;
+  bool released_part_ = false;
 };
 
 }  // namespace pgfan::relay

@@ -12,11 +12,8 @@ void wipe_settings(pool::Backend& backend, const Shapes& shapes) {
   pool::Residue& residue = backend.residue;
   residue.stained = is_stained(backend, shapes);
   if (residue.settings.empty() && !residue.stained) return;
-  pool::Conversation& conversation = backend.conversation;
-  conversation.query("reset statement_timeout; reset session authorization; reset role; reset all",
-                     pool::Route::hidden, [&conversation](const pool::Answer& answer) {
-                       if (!answer.ok()) conversation.lose(answer.error);
-                     });
+  backend.conversation.query_or_lose(
+      "reset statement_timeout; reset session authorization; reset role; reset all");
   if (residue.stained) residue.planned_under = "?";
   residue.settings.clear();
   residue.stained = false;
@@ -26,14 +23,14 @@ void wipe_settings(pool::Backend& backend, const Shapes& shapes) {
 
 void discard_foreign_plans(pool::Backend& backend, const std::string& fingerprint) {
   if (std::exchange(backend.residue.planned_under, fingerprint) == fingerprint) return;
-  backend.conversation.query("discard plans", pool::Route::hidden);
+  backend.conversation.query_or_lose("discard plans");
 }
 
 void discard_foreign_sequences(pool::Backend& backend, uint64_t loan) {
   uint64_t& left_by = backend.residue.sequence_loan;
   if (left_by == 0 || left_by == loan) return;
   left_by = 0;
-  backend.conversation.query("discard sequences", pool::Route::hidden);
+  backend.conversation.query_or_lose("discard sequences");
 }
 
 }  // namespace pgfan::relay

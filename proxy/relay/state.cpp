@@ -94,7 +94,8 @@ void SessionState::ask(pool::Backend& home, pool::Route route, bool export_snaps
       if (answer.ok()) scan_ = std::make_shared<const protocol::Rows>(std::move(answer.rows));
     });
   }
-  std::vector<std::string> names = {"transaction_isolation", kMaxFanout, kIndependent};
+  std::vector<std::string> names = {"transaction_isolation", "lock_timeout", "transaction_timeout",
+                                    kMaxFanout, kIndependent};
   names.insert(names.end(), sql::kMirroredSettings.begin(), sql::kMirroredSettings.end());
   for (const auto& [name, use] : names_) names.push_back(name);
   // The statement sent right behind this may disturb the session before the answer is in.

@@ -41,8 +41,7 @@ void Session::advance() {
   while (!ended()) {
     relay_.catch_up();
     if (const Error* loss = relay_.replies().loss()) return end(loss, pool::Return::close);
-    if (input_ == Input::broken && !has_unfinished_segment())
-      return end(nullptr, pool::Return::reset);
+    if (is_over()) return end(nullptr, pool::Return::reset);
     if (read_ahead_ && !episode_ && !relay_.busy()) read_ahead_->on_answered();
     planner_.research.advance();
     if (pool::Backend* home = relay_.home()) home->paused = relay_.outbox.holds_back_home();
@@ -203,7 +202,12 @@ bool Session::on_nothing_to_do() {
 // Ends the session once home has answered what the client sent before.
 bool Session::leave(const Error* error) {
   const bool can_answer = relay_.home() != nullptr && !relay_.inbox.in_tail();
-  if (can_answer && !relay_.conversation().drain_unless_copying()) return false;
+  if (can_answer && !relay_.conversation().drain_unless_copying()) {
+    // For client_connection_check_interval.
+    if (input_ != Input::open && error == nullptr && relay_.busy())
+      relay_.home()->told_to_leave = true;
+    return false;
+  }
   // Clients that connect for one request would otherwise never have their last statement judged.
   if (planner_.research.inquiring() && error == nullptr) return false;
   end(error, pool::Return::reset);
@@ -235,15 +239,18 @@ void Session::on_end_of_input() {
   }
 }
 
+// A server notices that its client has gone only when a flush fails, which over TCP is the second.
 void Session::on_broken() {
   input_ = Input::broken;
-  if (episode_ && episode_->abandon()) end(nullptr, pool::Return::abort);
+  runs_until_ = relay_.inbox.in_tail() ? relay_.inbox.end() : relay_.inbox.end_of_segments(2);
+  if (episode_ && episode_->abandon(runs_until_)) end(nullptr, pool::Return::abort);
 }
 
-// A server notices that its client has gone when it next flushes: at a Sync or the end of a Query.
-bool Session::has_unfinished_segment() const {
-  if (relay_.home() == nullptr || relay_.inbox.empty()) return false;
-  return relay_.inbox.split() || !relay_.conversation().synced();
+bool Session::is_over() const {
+  if (input_ == Input::open) return false;
+  const pool::Backend* home = relay_.home();
+  if (home != nullptr && home->told_to_leave && home->conversation.drained()) return true;
+  return input_ == Input::broken && relay_.inbox.position().offset >= runs_until_;
 }
 
 void Session::on_cancel() {

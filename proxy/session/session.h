@@ -59,7 +59,7 @@ class Session {
   };
 
   bool step();
-  [[nodiscard]] bool has_unfinished_segment() const;
+  [[nodiscard]] bool is_over() const;
   bool must_pause();
   bool release_home();
   bool on_nothing_to_do();
@@ -82,6 +82,8 @@ class Session {
   relay::Position settled_at_;
   Time lent_at_;
   Cancel cancel_;
+  // Once the client has gone: the end of what a direct connection would still carry out.
+  uint64_t runs_until_ = 0;
   Stage stage_ = Stage::serving;
   Input input_ = Input::open;
   bool draining_ = false;

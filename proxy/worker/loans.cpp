@@ -104,6 +104,7 @@ bool Loans::flush() {
   for (Connection* connection : lent_) {
     const size_t before = connection->stream->output().size();
     connection->stream->flush();
+    if (connection->backend.told_to_leave) connection->stream->end_output();
     made_room = made_room || (before >= kPlenty && connection->stream->output().empty());
   }
   return made_room;

@@ -189,3 +189,26 @@ def test_a_parse_in_the_wrong_encoding_leaves_the_unnamed_statement(judge):
         client.exchange(wire.prepared(""), wire.SYNC)
 
     assert judge(play).column == ["1"]
+
+
+def test_the_server_can_notice_that_a_client_has_gone(pgfan, db, gate):
+    db.setup("create table t (a int)")
+    client = pgfan.connect()
+    client.run("set client_connection_check_interval = 50")
+    client.send(wire.query("insert into t select 1 where gate(0)"))
+    gate.await_keys(0)
+    client.drop()
+    gate.await_keys()
+    assert not db.admin.rows("table t")
+
+
+def test_a_write_in_the_batch_after_a_wave_outlives_its_client(pgfan, db, gate):
+    db.setup("create table t (a int)")
+    client = pgfan.connect()
+    client.send(wire.query("; ".join(gated(2))), wire.query("insert into t values (1)"))
+    gate.await_keys(0, 1)
+    client.close()
+    # A round trip through pgfan, which has then seen the client go.
+    pgfan.connect().run("select")
+    gate.open()
+    wait_until(lambda: db.admin.rows("table t"), "the write")

@@ -163,3 +163,80 @@ def test_a_synchronous_standby_has_what_was_acknowledged(start_postgres, start_p
     stays(lambda: not client.has_input(), "nothing is acknowledged")
     standby.start()
     assert client.until_ready(50).tags == ["INSERT 0 1"] * 50
+
+
+def test_the_first_write_of_a_group_outlives_its_client(start_pgfan, db):
+    db.setup(TABLE)
+    pgfan = start_pgfan(fanout={"group_commit": True})
+    client = pgfan.connect()
+    client.batch("many_syncs", inserts([1, 2])).checked()
+    # So that it finds the writes and the end of the input together.
+    pgfan.process.send_signal(signal.SIGSTOP)
+    client.start("many_syncs", inserts([3, 4]))
+    client.close()
+    pgfan.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: db.admin.rows("select from t where n = 3"), "the write")
+
+
+@pytest.fixture
+def grouping(start_postgres, start_pgfan):
+    """A server of its own, and a client whose writes are grouped."""
+    database = start_postgres().create_database()
+    database.setup(TABLE)
+    pgfan = start_pgfan(database.address, fanout={"group_commit": True})
+    pgfan.reload({"upstream": database.address.dsn + " connect_timeout=0"})
+    client = pgfan.connect()
+    warm_up(pgfan, client)
+    return database, pgfan, client
+
+
+@pytest.mark.parametrize("by", ["admin", "client"])
+def test_a_cancelled_wait_for_a_standby_ends_with_a_warning(grouping, by):
+    database, pgfan, _ = grouping
+    database.server.configure({"synchronous_standby_names": "absent"})
+    database.server.restart()
+    client = pgfan.connect()
+    client.start("many_syncs", inserts([1, 2]))
+
+    def cancel_waits():
+        for pid in database.backends("wait_event = 'SyncRep'"):
+            if by == "client":
+                client.cancel()
+            else:
+                database.admin.run(f"select pg_cancel_backend({pid})")
+        return client.has_input(0.2)
+
+    wait_until(cancel_waits, "an answer")
+    # The transaction "might not have been replicated to the standby".
+    assert client.until("ZEN")[-1].kind == "N"
+
+
+def test_writes_do_not_wait_for_a_helper_that_cannot_connect(grouping):
+    database, pgfan, client = grouping
+    home = client.number("select pg_backend_pid()")
+    pgfan.await_metric("pgfan_backends", 0, state="resetting")
+    database.terminate(*(pid for pid in database.backends() if pid != home))
+    pgfan.await_metric("pgfan_backends", 0, state="idle")
+    database.server.send_signal(signal.SIGSTOP)
+    try:
+        assert client.batch("many_syncs", inserts(range(5))).tags == ["INSERT 0 1"] * 5
+    finally:
+        database.server.send_signal(signal.SIGCONT)
+
+
+def test_replies_are_not_held_behind_a_lock_when_the_groups_helper_is_lost(
+        start_pgfan, db, direct, gate):
+    db.setup(TABLE)
+    pgfan = start_pgfan(fanout={"group_commit": True})
+    client = pgfan.connect()
+    warm_up(pgfan, client)
+    spared = [each.number("select pg_backend_pid()") for each in (client, direct)]
+    direct.run("begin; insert into t values (20)")
+    client.start("many_syncs", ["insert into t select 100 where gate(0)", *inserts(range(30))])
+    gate.await_keys(0)
+    db.terminate(*(pid for pid in db.backends() if pid not in spared))
+    gate.open()
+    try:
+        assert client.until_ready(21).tags == ["INSERT 0 1"] * 21
+    finally:
+        direct.run("rollback")

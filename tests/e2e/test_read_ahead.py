@@ -279,3 +279,33 @@ def test_random_queries_cause_little_extra_work(start_site):
         assert client.value(f"select name from {table}, pg_sleep(0.012) "
                             f"where account = {account}") == f"{table} {account}"
     assert pgfan.metric("pgfan_guesses_started_total") < count * 0.05
+
+
+def test_a_guess_sees_a_write_that_began_before_read_ahead_was_turned_on(start_pgfan, db, gate):
+    db.setup(SCHEMA)
+    pgfan = start_pgfan()
+    writer = pgfan.connect()
+    writer.run("begin; update apps set name = 'new'")
+    pgfan.reload({"fanout": {"read_ahead": True, "read_ahead_gap": "5s"}})
+    site = Site(pgfan, gate)
+    site.learn()
+    reader = pgfan.connect()
+    account = site.begin_page(reader)
+    writer.run("commit")
+    assert site.ask(reader, 1, account).column == ["new"]
+
+
+def test_a_trigger_that_the_server_skips_starts_no_guess(site):
+    client = site.pgfan.connect()
+    client.send(wire.statement("select 1 / 0"), wire.FLUSH)
+    client.until("E")
+    assert site.ask(client, 0, 150).kinds == "Z"
+
+
+@pytest.mark.parametrize("column", ["count_requests()", "pg_relation_size('requests')"])
+def test_a_read_whose_tables_are_not_all_known_is_not_guessed(start_site, db, column):
+    db.setup("create function count_requests() returns int stable language plpgsql as $$ declare "
+             "n int; begin execute 'select count(*) from requests' into n; return n; end $$")
+    site = start_site(column=column, safe_functions=["gate", "count_requests"])
+    site.learn()
+    assert_no_guess(site, site.pgfan.connect())

@@ -191,3 +191,28 @@ def test_a_view_replaced_while_a_helper_waits_for_it_is_judged_anew(pgfan, db, d
     direct.run("commit")
     client.until_ready(readies).checked()
     assert client.value("select pg_advisory_unlock(1)") == "t"
+
+
+def test_a_helpers_lock_timeout_on_a_toast_index_stays_hidden(start_pgfan, db, direct):
+    db.setup("create table docs (body text); alter table docs alter body set storage external;"
+             "insert into docs select 'x' from generate_series(1, 4000);"
+             "insert into docs values (repeat('x', 9000))")
+    pgfan = start_pgfan(fanout={"buffer_per_client": "1MiB"})
+    client = pgfan.connect()
+    client.start("one_sync", ["select pg_sleep(0.5)", "select rpad(body, 10000) from docs"])
+    client.until("D", 2)
+    direct.run("begin; reindex table docs")
+    client.until("D", 3990)
+    direct.run("select pg_sleep(1); commit")  # Longer than a helper's lock_timeout.
+    assert client.until_ready().sqlstates == []
+
+
+def test_time_spent_paused_does_not_count_towards_a_transaction_timeout(start_pgfan, db):
+    if db.server.version < 17:
+        pytest.skip("needs transaction_timeout")
+    pgfan = start_pgfan(fanout={"buffer_per_client": "1MiB"})
+    client = pgfan.connect()
+    client.run("set transaction_timeout = '6s'")
+    large = ("select repeat('x', 10000), pg_sleep(case n when 2000 then 3 else 0 end) "
+             "from generate_series(1, 2000) n")
+    assert client.batch("many_syncs", ["select pg_sleep(4)", large]).sqlstates == []

@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(Server, "a dial learns the server's facts" * doctest::skip(dsn
   CHECK(ask("select state from pg_stat_activity where pid = " + std::to_string(opened.pid)) ==
         "idle");
   CHECK(opened.server.start_time == ask("select extract(epoch from pg_postmaster_start_time())"));
-  CHECK(opened.server.free_connections == 4);
+  CHECK(opened.server.free_for_role == 4);
   CHECK(opened.server.is_standby == false);
   CHECK(opened.server.round_trip.count() > 0);
 
