@@ -183,6 +183,12 @@ void Conversation::run_unnamed(std::string_view sql, Route route, Then then) {
   execute({}, route, std::move(then));
 }
 
+void Conversation::call(uint32_t function, Then then) {
+  // No formats, no arguments, and the result as text.
+  protocol::Writer(out_, 'F').u32(function).u16(0).u16(0).u16(0);
+  expect({'F', Route::hidden, 0, std::move(then)});
+}
+
 void Conversation::query_or_lose(std::string_view text) {
   query(text, Route::hidden, [this](const Answer& answer) {
     if (!answer.ok()) lose(protocol::Error(answer.error).with_severity("FATAL"));
@@ -296,6 +302,10 @@ void Conversation::collect(Owed& owed, const Piece& piece) {
     case '2':
     case '3':
       if (owed.route == Route::hidden) copy_sync_ = CopySync::none;
+      break;
+    case 'V':
+      if (protocol::Reader value(piece.body()); owed.then)
+        answer_.rows.push_back({std::string(value.bytes(value.u32()))});
       break;
     case 't':
       if (owed.then) answer_.parameters = piece.body();

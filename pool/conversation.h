@@ -32,7 +32,7 @@ struct Answer {
   Outcome outcome = Outcome::done;
   // Unless done: the error of this request, or of the one that made the server skip it.
   protocol::Error error;
-  // Of an Execute that is quiet or hidden.
+  // Of an Execute that is quiet or hidden, or of a call.
   protocol::Rows rows;
   // Of a hidden request: the last warning, as on the wire.
   std::string warning;
@@ -118,6 +118,8 @@ class Conversation {
   void run(const protocol::Command& command, Route route, Then then = nullptr);
   // The same, more cheaply, where those two are of no use to anyone.
   void run_unnamed(std::string_view sql, Route route, Then then = nullptr);
+  // A function without arguments, at less cost than any SQL. Like a Query, it ends the segment.
+  void call(uint32_t function, Then then);
   // For what must succeed if the backend is to be used at all.
   void query_or_lose(std::string_view text);
   // Whether run() leaves its statements prepared. A client that owns the session would see them.

@@ -156,13 +156,14 @@ void Depot::reset(Connection& connection) {
   Backend& backend = connection.backend;
   Conversation& conversation = backend.conversation;
   if (conversation.status() != 'I') conversation.query("rollback", Route::hidden);
-  conversation.run_unnamed("discard all", Route::hidden);
+  conversation.run_unnamed("discard all", Route::hidden, [&conversation](const Answer& answer) {
+    if (!answer.ok()) conversation.lose(answer.error);
+  });
   // Having used a temporary table, it would keep the schema and refuse a change of temp_buffers.
-  conversation.run_unnamed("select pg_catalog.pg_my_temp_schema()", Route::hidden,
-                           [&connection](const Answer& answer) {
-                             if (answer.value() != "0") connection.lendable = false;
-                           });
-  conversation.sync(Route::hidden);
+  constexpr uint32_t kMyTempSchema = 2854;
+  conversation.call(kMyTempSchema, [&connection](const Answer& answer) {
+    if (answer.value() != "0") connection.lendable = false;
+  });
   backend.residue = {};
   backend.application_name = backend.login_name;
 }

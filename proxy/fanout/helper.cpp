@@ -102,7 +102,6 @@ std::string Helper::late_lock_timeout(const Slot& slot) const {
 void Helper::check(const std::vector<Guard>& guards) {
   if (!guards.empty()) force_generic_plans(true);
   for (const Guard& guard : guards) {
-    checked_at_[guard.verdict] = context_.host.now();
     backend_.conversation.run(
         sql::stamp_guard(guard.verdict->stamp), Route::quiet,
         [this, statement = guard.statement, at = context_.host.now()](const Answer& answer) {
@@ -116,8 +115,8 @@ void Helper::check(const std::vector<Guard>& guards) {
 Helper::Start Helper::adapt(Start start, const Slot& slot) const {
   // The client's last transaction has ended, and so must its locks.
   start.anew = start.anew || view_ != start.view || (span_ && span_ != slot.span);
-  const auto checked = checked_at_.find(slot.verdict);
-  const bool covered = !start.anew && start.guards.empty() && checked != checked_at_.end() &&
+  const auto checked = slot.span->checked_at.find(slot.verdict);
+  const bool covered = checked != slot.span->checked_at.end() &&
                        checked->second >= std::max(slot.arrived, context_.host.now() - kGuardLife);
   if (!covered) add_guard(start.guards, slot);
   // The catalog must be seen as it is now, not as of a snapshot.
@@ -125,20 +124,20 @@ Helper::Start Helper::adapt(Start start, const Slot& slot) const {
   return start;
 }
 
-void Helper::begin(const Start& start) {
+void Helper::begin(const Start& start, const protocol::Parse& parse) {
   pool::Conversation& conversation = backend_.conversation;
   const auto restart = [&](std::string_view begin) {
     conversation.run_unnamed("rollback", Route::quiet);
     conversation.run_unnamed(begin, Route::quiet);
     generic_plans_ = false;
   };
-  checked_at_.clear();
   const bool has_snapshot = start.view != View::read_committed;
   if (!has_snapshot || view_ != View::read_committed) restart(kBeginReadCommitted);
   if (has_snapshot) {
     // A new transaction has the backend's own, and the last statement may have left a long one.
     lock_timeout_.clear();
     set_lock_timeout(kLockTimeout);
+    if (!start.guards.empty()) conversation.parse(parse, Route::quiet);
     check(start.guards);
     restart("begin isolation level repeatable read read only");
   }
@@ -150,17 +149,18 @@ void Helper::begin(const Start& start) {
   conversation.run(settings_, Route::quiet);
 }
 
-// DDL may commit while the Parse waits for a lock. So the verdict is checked once it has them all,
-// or, where that had to come first, it does not wait.
-void Helper::parse(const Slot& slot, const Start& start) {
+// DDL may commit while the Parse waits for a lock, so the verdict is checked once it has them all.
+// Under a snapshot that takes a transaction of its own, and the second Parse must not wait.
+void Helper::prepare(const Slot& slot, const Start& start) {
   const relay::Statement& statement = *slot.request.statement;
   const std::string text = start.substitute_clock
                                ? sql::with_clock(statement.text, statement.dialect, reading_.clock)
                                : statement.text;
-  pool::Conversation& conversation = backend_.conversation;
+  const protocol::Parse parse{"", text, statement.types};
+  if (start.anew) begin(start, parse);
   const bool has_snapshot = view_ != View::read_committed;
   set_lock_timeout(has_snapshot ? kNoLockWait : kLockTimeout);
-  conversation.parse({"", text, statement.types}, Route::quiet);
+  backend_.conversation.parse(parse, Route::quiet);
   if (!has_snapshot) check(start.guards);
   if (statement.marks.parameters || slot.verdict->runs_user_code) force_generic_plans(false);
 }
@@ -174,8 +174,10 @@ void Helper::run(Slot& slot, const Start& start) {
   slot.stage = Stage::binding;
   slot.started = context_.host.now();
   span_ = slot.span;
-  if (start.anew) begin(start);
-  parse(slot, start);
+  if (std::ranges::count(start.guards, slot.verdict, &Guard::verdict) > 0) {
+    slot.span->checked_at[slot.verdict] = slot.started;
+  }
+  prepare(slot, start);
 
   pool::Conversation& conversation = backend_.conversation;
   // The server takes the plan and snapshot at Bind. Notices up to there will come from home.

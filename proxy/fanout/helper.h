@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <functional>
 #include <string>
 #include <vector>
@@ -27,7 +25,7 @@ class Helper final : private pool::Conversation::Listener {
   // What its transaction sees.
   enum class View : uint8_t { read_committed, home_snapshot, own_snapshot };
 
-  // How long its check of a verdict serves for further statements of that shape.
+  // How long one check of a verdict serves for further statements of that shape.
   static constexpr Duration kGuardLife = std::chrono::milliseconds(20);
 
   struct Start {
@@ -67,8 +65,8 @@ class Helper final : private pool::Conversation::Listener {
   void force_generic_plans(bool force);
   void set_lock_timeout(std::string_view value);
   [[nodiscard]] std::string late_lock_timeout(const Slot& slot) const;
-  void begin(const Start& start);
-  void parse(const Slot& slot, const Start& start);
+  void begin(const Start& start, const protocol::Parse& parse);
+  void prepare(const Slot& slot, const Start& start);
   void check(const std::vector<Guard>& guards);
   void fail(const protocol::Error& error);
   void finish();
@@ -80,9 +78,8 @@ class Helper final : private pool::Conversation::Listener {
   Slot* slot_ = nullptr;
   relay::Outbox* outbox_ = nullptr;
   relay::StatementPtr stale_;
-  // Of its transaction: the client's one that it serves, and when it checked which verdict.
+  // The client's transaction that its own stands for.
   std::shared_ptr<const Span> span_;
-  absl::flat_hash_map<relay::VerdictPtr, Time> checked_at_;
   std::string lock_timeout_;
   const int lane_;
   State state_ = State::preparing;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +22,9 @@ struct Span {
   bool closed = false;
   int statements = 0;
   int clock_users = 0;
+  // When a helper checked the verdict of one of its statements. That helper, and then home, keeps
+  // the statement's locks to the end.
+  absl::flat_hash_map<relay::VerdictPtr, Time> checked_at = {};
 
   [[nodiscard]] bool is_whole() const { return begins_here && closed; }
 };
