@@ -19,6 +19,7 @@ constexpr std::string_view kNoLockWait = "1ms";
 constexpr std::string_view kLateLockTimeout = "1min";
 
 constexpr std::string_view kBeginReadCommitted = "begin isolation level read committed read only";
+constexpr std::string_view kBeginRepeatableRead = "begin isolation level repeatable read read only";
 
 constexpr std::string_view kAskLocks = R"(
 select pg_catalog.string_agg(pg_catalog.format('only %I.%I', n.nspname, c.relname), ',')
@@ -124,29 +125,18 @@ Helper::Start Helper::adapt(Start start, const Slot& slot) const {
   return start;
 }
 
-void Helper::begin(const Start& start, const protocol::Parse& parse) {
+void Helper::restart(View view) {
   pool::Conversation& conversation = backend_.conversation;
-  const auto restart = [&](std::string_view begin) {
-    conversation.run_unnamed("rollback", Route::quiet);
-    conversation.run_unnamed(begin, Route::quiet);
-    generic_plans_ = false;
-  };
-  const bool has_snapshot = start.view != View::read_committed;
-  if (!has_snapshot || view_ != View::read_committed) restart(kBeginReadCommitted);
-  if (has_snapshot) {
-    // A new transaction has the backend's own, and the last statement may have left a long one.
-    lock_timeout_.clear();
-    set_lock_timeout(kLockTimeout);
-    if (!start.guards.empty()) conversation.parse(parse, Route::quiet);
-    check(start.guards);
-    restart("begin isolation level repeatable read read only");
-  }
-  if (start.view == View::home_snapshot) {
+  conversation.run_unnamed("rollback", Route::quiet);
+  conversation.run_unnamed(
+      view == View::read_committed ? kBeginReadCommitted : kBeginRepeatableRead, Route::quiet);
+  if (view == View::home_snapshot) {
     conversation.run_unnamed("set transaction snapshot '" + reading_.snapshot + "'", Route::quiet);
   }
-  view_ = start.view;
-  lock_timeout_ = kLockTimeout;
   conversation.run(settings_, Route::quiet);
+  view_ = view;
+  generic_plans_ = false;
+  lock_timeout_ = kLockTimeout;
 }
 
 // DDL may commit while the Parse waits for a lock, so the verdict is checked once it has them all.
@@ -156,12 +146,20 @@ void Helper::prepare(const Slot& slot, const Start& start) {
   const std::string text = start.substitute_clock
                                ? sql::with_clock(statement.text, statement.dialect, reading_.clock)
                                : statement.text;
-  const protocol::Parse parse{"", text, statement.types};
-  if (start.anew) begin(start, parse);
-  const bool has_snapshot = view_ != View::read_committed;
-  set_lock_timeout(has_snapshot ? kNoLockWait : kLockTimeout);
-  backend_.conversation.parse(parse, Route::quiet);
-  if (!has_snapshot) check(start.guards);
+  const auto parse = [&](std::string_view lock_timeout) {
+    set_lock_timeout(lock_timeout);
+    backend_.conversation.parse({"", text, statement.types}, Route::quiet);
+  };
+  const bool has_snapshot = start.view != View::read_committed;
+  if (!has_snapshot || !start.guards.empty()) {
+    if (has_snapshot ? view_ != View::read_committed : start.anew) restart(View::read_committed);
+    parse(kLockTimeout);
+    check(start.guards);
+  }
+  if (has_snapshot) {
+    if (start.anew) restart(start.view);
+    parse(kNoLockWait);
+  }
   if (statement.marks.parameters || slot.verdict->runs_user_code) force_generic_plans(false);
 }
 

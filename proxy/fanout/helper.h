@@ -65,7 +65,7 @@ class Helper final : private pool::Conversation::Listener {
   void force_generic_plans(bool force);
   void set_lock_timeout(std::string_view value);
   [[nodiscard]] std::string late_lock_timeout(const Slot& slot) const;
-  void begin(const Start& start, const protocol::Parse& parse);
+  void restart(View view);
   void prepare(const Slot& slot, const Start& start);
   void check(const std::vector<Guard>& guards);
   void fail(const protocol::Error& error);

@@ -196,3 +196,16 @@ def test_taking_late_locks_applies_no_policy(judge):
         client.batch("one_sync", [SLOW, "select total()", "select 1"])
 
     judge(play)
+
+
+def test_a_helper_used_again_under_a_snapshot_still_has_the_search_path(start_pgfan, db, gate):
+    db.setup("create schema mine; create table mine.t as select 1 as n")
+    client = start_pgfan(pool={"max_helpers": 1}).connect()
+    client.run("set search_path = mine, public; "
+               "set default_transaction_isolation = 'repeatable read'")
+    readies = client.start("many_syncs", [f"select n from t where gate({key})" for key in range(3)])
+    gate.await_keys(0, 1)
+    gate.open(1)
+    gate.await_keys(0, 2)
+    gate.open()
+    assert client.until_ready(readies).column == ["1"] * 3
