@@ -38,6 +38,8 @@ class Connection final : private protocol::Stream::Listener {
   Borrower* borrower = nullptr;
   Claim claim;
   bool lendable = true;
+  // It was closed in the middle of its borrower's work, which may take any time to end.
+  bool runs_on = false;
   Time idle_since;
   // Bounds the time spent resetting or closing.
   std::unique_ptr<protocol::Timer> timer;

@@ -208,7 +208,9 @@ void Depot::cancel(Connection& connection) {
 }
 
 void Depot::close(Connection& connection, Return how) {
-  pool_.begin_closing(*connection.identity);
+  const Conversation& conversation = connection.backend.conversation;
+  connection.runs_on = how != Return::abort && !conversation.lost() && !conversation.drained();
+  if (!connection.runs_on) pool_.begin_closing(*connection.identity);
   pool_.end_loan(std::exchange(connection.claim, {}));
   hang_up(connection, how);
 }
@@ -225,6 +227,7 @@ void Depot::hang_up(Connection& connection, Return how) {
   connection.flush();
   connection.stream->end_output();
   if (abort) cancel(connection);
+  if (connection.runs_on) return connection.timer.reset();
   const Time deadline = Clock::now() + kDeadline;
   // The server ignores a cancel that arrives between two messages.
   connection.timer = std::make_unique<protocol::Timer>(loop_, [=, this, &connection] {
@@ -241,9 +244,10 @@ void Depot::destroy(Connection& connection) {
   connection.timer.reset();
   loop_.defer([this, doomed = std::move(entry.mapped())]() mutable {
     const std::shared_ptr<Identity> identity = doomed->identity;
+    const bool announced = !doomed->runs_on;
     doomed.reset();
     metrics_.backends[BackendState::closing].Decrement();
-    pool_.closed(*identity);
+    pool_.closed(*identity, announced);
   });
 }
 

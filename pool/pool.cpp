@@ -135,8 +135,9 @@ void Pool::update_limit() {
   int most = 0;
   for (const auto& [startup, identity] : identities_) {
     int ceiling = identity->greeting_ ? server_.ceiling.value_or(0) : 0;
-    for (const Room* room : identity->rooms())
-      ceiling = std::min(ceiling, room->ceiling.value_or(ceiling));
+    for (const Room* room : identity->rooms()) {
+      if (identity->obeys(*room)) ceiling = std::min(ceiling, room->ceiling.value_or(ceiling));
+    }
     most = std::max(most, ceiling);
   }
   if (most > 0) usable_ = most;
@@ -161,7 +162,7 @@ bool Pool::allows(Claim claim) const {
 const Room* Pool::full_room(const Identity& identity, int reserve) const {
   const Time now = Clock::now();
   for (const Room* room : identity.rooms()) {
-    if (!room->admits(reserve, now)) return room;
+    if (identity.obeys(*room) && !room->admits(reserve, now)) return room;
   }
   return limits_.max_connections && server_.open >= *limits_.max_connections ? &server_ : nullptr;
 }
@@ -292,6 +293,14 @@ bool Pool::serve_alike(Ticket& first) {
   return false;
 }
 
+// Whether nobody in line is free of a limit that holds up this identity.
+bool Pool::binds_all(const Room& room, const Identity& identity) const {
+  // Another role may be a superuser.
+  const bool by_role = &room == identity.database_.get();
+  return room.waiting == server_.waiting &&
+         (!by_role || identity.role_->waiting == server_.waiting);
+}
+
 void Pool::dispatch() {
   if (on_paused_) {
     if (server_.open > 0) return;
@@ -305,7 +314,11 @@ void Pool::dispatch() {
   while (const std::shared_ptr<Ticket> next = line_.next(cursor, allows({.slow = true}))) {
     if (serve_idle(next)) continue;
     const Identity& identity = *next->want.identity;
-    if (is_feeling_its_way(identity)) return;
+    if (is_feeling_its_way(identity)) {
+      if (std::min(identity.role_->waiting, identity.database_->waiting) == server_.waiting) return;
+      cursor.pass(*next);
+      continue;
+    }
     const Room* full = full_room(identity, 0);
     if (full == nullptr) {
       grant(next, nullptr);
@@ -314,8 +327,7 @@ void Pool::dispatch() {
     if (idle_ > 0 && serve_alike(*next)) continue;
     if (full->closing > expecting || evict_oldest(*full, Time::max())) {
       ++expecting;
-    } else if (full->waiting == server_.waiting) {
-      // Nobody behind it is free of that limit.
+    } else if (binds_all(*full, identity)) {
       return;
     }
     cursor.pass(*next);
@@ -359,9 +371,9 @@ void Pool::begin_closing(const Identity& identity) {
   for (Room* room : identity.rooms()) ++room->closing;
 }
 
-void Pool::closed(Identity& identity) {
+void Pool::closed(Identity& identity, bool announced) {
   const std::scoped_lock lock(mutex_);
-  for (Room* room : identity.rooms()) --room->closing;
+  for (Room* room : identity.rooms()) room->closing -= announced ? 1 : 0;
   count_dial(identity, -1, 0);
   dispatch();
 }
@@ -378,7 +390,8 @@ bool Pool::dialed(const Ticket& ticket, const Opened& opened,
   const int free = facts.free_connections.value_or(kServerReserve + 1);
   server_.learn(free, now);
   identity.role_->learn(facts.free_for_role, now);
-  identity.database_->learn(facts.free_in_database, now);
+  identity.obeys_database_ = !facts.is_superuser;
+  if (identity.obeys_database_) identity.database_->learn(facts.free_in_database, now);
   update_limit();
   const bool is_only_one = server_.open - server_.dialing == 1;
   dispatch();
@@ -393,7 +406,6 @@ bool Pool::dial_failed(const Ticket& ticket, const protocol::Error& error) {
   Identity& identity = *ticket.want.identity;
   count_dial(identity, -1, -1);
   count(ticket.claim, -1);
-  for (Room* room : identity.rooms()) room->checked_at = Clock::now();
   // The words may be translated, but the routine is not.
   Room* full = &server_;
   if (error.get('R') == "InitializeSessionUserId") full = identity.role_.get();
@@ -402,6 +414,8 @@ bool Pool::dial_failed(const Ticket& ticket, const protocol::Error& error) {
   const bool worth_waiting = error.sqlstate() == "53300" && full->open > 0;
   if (worth_waiting) {
     full->ceiling = full->open;
+    full->checked_at = Clock::now();
+    if (full == identity.database_.get()) identity.obeys_database_ = true;
   } else {
     identity.verified_at_ = {};
   }

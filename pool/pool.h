@@ -67,8 +67,9 @@ class Pool {
   bool put_idle(Connection& connection, Claim claim);
   // False if it has just been promised to someone.
   bool remove_idle(Connection& connection);
+  // Announces that a connection will soon have closed.
   void begin_closing(const Identity& identity);
-  void closed(Identity& identity);
+  void closed(Identity& identity, bool announced);
   // False if the connection took room that its use may not take, and should be closed.
   bool dialed(const Ticket& ticket, const Opened& opened,
               std::shared_ptr<const Credentials> credentials);
@@ -94,6 +95,7 @@ class Pool {
   void grant(std::shared_ptr<Ticket> ticket, Connection* connection);
   bool serve_idle(const std::shared_ptr<Ticket>& ticket);
   bool serve_alike(Ticket& first);
+  [[nodiscard]] bool binds_all(const Room& room, const Identity& identity) const;
   void dispatch();
 
   metrics::Metrics& metrics_;

@@ -81,7 +81,7 @@ void ServerFacts::learn(const protocol::Row& row, const protocol::Parameters& re
   if (all == 0) return;
   const auto room =
       static_cast<int>(all - number(superuser_reserved, 0) - number(reserved, 0) - number(open, 0));
-  const bool is_superuser = !row[role_limit];
+  is_superuser = !row[role_limit];
   free_connections = is_superuser ? room : std::max(room, 0);
   const auto left_of = [&](Column limit, Column taken) -> std::optional<int> {
     if (number(limit, -1) < 0) return std::nullopt;

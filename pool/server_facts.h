@@ -17,6 +17,7 @@ struct ServerFacts {
   std::string start_time;
   // The setting `role`, to which RESET returns.
   std::string role;
+  bool is_superuser = false;
   bool has_login_trigger = false;
   // Connections that could still be opened without touching the reserved ones, this one already
   // counted as taken. Negative if a superuser has touched them.

@@ -35,6 +35,10 @@ struct Identity {
     return {role_.get(), database_.get(), server_};
   }
 
+  [[nodiscard]] bool obeys(const Room& room) const {
+    return obeys_database_ || &room != database_.get();
+  }
+
   // From the last login that the server accepted.
   std::shared_ptr<const Credentials> credentials_;
   std::shared_ptr<const protocol::Parameters> greeting_;
@@ -42,6 +46,8 @@ struct Identity {
   std::shared_ptr<Room> role_;
   std::shared_ptr<Room> database_;
   Room* server_ = nullptr;
+  // False for a superuser, and until the server has shown that it is none.
+  bool obeys_database_ = false;
   Shelf idle_;
   int open_ = 0;
   int dialing_ = 0;

@@ -53,6 +53,7 @@ class Helper final : private pool::Conversation::Listener {
 
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] int lane() const { return lane_; }
+  [[nodiscard]] uint32_t pid() const { return backend_.pid; }
   [[nodiscard]] bool paused() const { return backend_.paused; }
   // The slot that it is running, or failed on.
   [[nodiscard]] Slot* slot() const { return slot_; }

@@ -16,6 +16,7 @@ Planner::Rulings& Planner::rulings() {
 }
 
 void Planner::relay_until(relay::Position end, HomeReason reason) {
+  awaiting_drain_.reset();
   relay_until_ = end;
   relay_reason_ = reason;
 }

@@ -1,5 +1,7 @@
 #include "proxy/fanout/rules.h"
 
+#include <absl/strings/match.h>
+
 namespace pgfan::fanout {
 
 using metrics::HomeReason;
@@ -21,7 +23,11 @@ bool is_convertible(const relay::Statement& statement, const sql::Verdict* verdi
 }
 
 bool needs_whole_query(const relay::Statement& statement, const sql::Verdict* verdict) {
-  return statement.marks.needs_whole_query || statement.lead == Lead::execute ||
+  // These keep the text of their Query for pg_prepared_statements and pg_cursors.
+  const bool keeps_text =
+      statement.lead == Lead::prepare ||
+      (statement.shape && absl::StartsWithIgnoreCase(statement.shape->text, "declare"));
+  return statement.marks.needs_whole_query || keeps_text || statement.lead == Lead::execute ||
          (verdict != nullptr && verdict->effects.reads_statement);
 }
 

@@ -214,18 +214,35 @@ void Scheduler::throttle() {
   }
 }
 
-// A helper may hold a lock that DDL waits for, with home behind the DDL. The server cannot see that
-// the helper in turn waits for home.
+// The helper that is at work on the head, if any.
+const Helper* Scheduler::head_helper() const {
+  if (slots_.queue.empty()) return nullptr;
+  const Slot& head = slots_.queue.front();
+  return head.helper != nullptr && head.helper->slot() == &head ? head.helper : nullptr;
+}
+
+// The backend that the client's next reply waits for, or zero.
+uint32_t Scheduler::awaited_pid() const {
+  const pool::Backend& home = *relay_.home();
+  if (!home.conversation.drained()) return home.paused ? 0 : home.pid;
+  const Helper* helper = head_helper();
+  return helper != nullptr && !helper->paused() && helpers_.size() > 1 ? helper->pid() : 0;
+}
+
+// A helper may hold a lock that DDL waits for, with the head behind the DDL. The server cannot see
+// that the helper in turn waits for the head.
 void Scheduler::watch_head() {
   if (std::exchange(head_blocked_, false)) {
-    redo(0, HomeReason::redone);
+    const bool head_goes_on = head_helper() != nullptr && relay_.conversation().drained();
+    head_goes_on ? cut(1) : redo(0, HomeReason::redone);
     for (auto next = helpers_.begin(); next != helpers_.end();) {
       Helper& helper = *next++;
       if (helper.slot() == nullptr) dismiss(helper);
     }
   }
   const Time now = context_.host.now();
-  if (helpers_.empty() || relay_.conversation().drained() || relay_.home()->paused) {
+  const uint32_t pid = awaited_pid();
+  if (helpers_.empty() || pid == 0) {
     head_since_ = now;
     return;
   }
@@ -233,7 +250,7 @@ void Scheduler::watch_head() {
     const auto ready = std::ranges::find(helpers_, State::ready, &Helper::state);
     if (ready != helpers_.end()) {
       head_since_ = now;
-      ready->ask_if_blocked(relay_.home()->pid, [this](bool blocked) { head_blocked_ = blocked; });
+      ready->ask_if_blocked(pid, [this](bool blocked) { head_blocked_ = blocked; });
     } else if (std::ranges::count(helpers_, State::preparing, &Helper::state) == 0 &&
                std::ranges::any_of(helpers_, &Helper::paused)) {
       // With nobody to ask, the worst is assumed.

@@ -12,7 +12,8 @@ namespace pgfan::fanout {
 // back whatever a helper cannot be trusted with.
 class Scheduler {
  public:
-  // How long home may keep the head waiting before it is asked whether a lock is the cause.
+  // How long the head may keep the client waiting before the server is asked whether a lock is the
+  // cause.
   static constexpr Duration kStall = std::chrono::seconds(1);
 
   Scheduler(relay::Context& context, relay::Relay& relay, Slots& slots)
@@ -41,6 +42,8 @@ class Scheduler {
   bool hire(int wanted);
   void staff();
   void throttle();
+  [[nodiscard]] const Helper* head_helper() const;
+  [[nodiscard]] uint32_t awaited_pid() const;
   void watch_head();
 
   relay::Context& context_;

@@ -232,6 +232,9 @@ void Session::end(const Error* error, pool::Return how) {
 
 void Session::on_end_of_input() {
   input_ = Input::ended;
+  // Home can be told that the client may have gone only once it has been given everything.
+  if (!episode_ && relay_.busy())
+    planner_.relay_until({relay_.inbox.end()}, metrics::HomeReason::redone);
   // Only a write shows whether the client has gone or still reads, and this one says nothing new.
   if (episode_ && !relay_.outbox.mid_message()) {
     protocol::ParameterStatus{"application_name", application_name()}.encode(

@@ -212,3 +212,24 @@ def test_a_write_in_the_batch_after_a_wave_outlives_its_client(pgfan, db, gate):
     pgfan.connect().run("select")
     gate.open()
     wait_until(lambda: db.admin.rows("table t"), "the write")
+
+
+def test_the_server_can_notice_that_a_client_has_gone_with_reads_yet_to_send(pgfan, db, gate):
+    db.setup("create table t (a int)")
+    client = pgfan.connect()
+    client.run("set client_connection_check_interval = 50")
+    client.start("many_syncs", ["insert into t select 1 where gate(0)", *gated(2, first=1)])
+    gate.await_keys(0)
+    client.drop()
+    gate.await_keys()
+    assert not db.admin.rows("table t")
+
+
+@pytest.mark.parametrize("sql, view", [("prepare p as select", "pg_prepared_statements"),
+                                       ("declare c cursor with hold for select", "pg_cursors")])
+def test_what_keeps_the_text_of_its_query_keeps_all_of_it(judge, sql, view):
+    def play(client):
+        client.run(f"select pg_sleep(0.01); select 1; {sql}")
+        client.run(f"select statement from {view}")
+
+    assert judge(play).column[-1].startswith("select pg_sleep")

@@ -216,3 +216,22 @@ def test_time_spent_paused_does_not_count_towards_a_transaction_timeout(start_pg
     large = ("select repeat('x', 10000), pg_sleep(case n when 2000 then 3 else 0 end) "
              "from generate_series(1, 2000) n")
     assert client.batch("many_syncs", ["select pg_sleep(4)", large]).sqlstates == []
+
+
+def test_a_helper_that_waits_for_ddl_does_not_deadlock_with_a_later_one(
+        start_pgfan, db, direct, gate):
+    db.setup("create table docs (body text); alter table docs alter body set storage external;"
+             "insert into docs values (repeat('x', 9000));"
+             "create table later as select generate_series(1, 4000) n")
+    client = start_pgfan(fanout={"buffer_per_client": "1MiB"}).connect()
+    direct.run("begin; reindex table docs")
+    readies = client.start("many_syncs", [
+        *gated(1), "select md5(body) from docs", "select repeat('x', 10000) from later"])
+    wait_until(lambda: db.backends("wait_event = 'ClientWrite'"), "the last read to be paused")
+    gate.open()
+    # A direct connection would not have come to that table yet.
+    direct.send(wire.query("alter table later add m int; commit"))
+    try:
+        assert client.until_ready(readies).sqlstates == []
+    finally:
+        db.terminate(*db.backends())

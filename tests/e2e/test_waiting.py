@@ -141,20 +141,3 @@ def test_helpers_are_shared_among_clients(start_pgfan, mode, gate):
     wait_until(lambda: 21 in gate.keys(), "the later client to get a helper")
     gate.open()
     assert (len(greedy.until_ready(16).rows), len(late.until_ready(4).rows)) == (16, 4)
-
-
-def test_a_database_at_its_connection_limit_holds_up_no_other(start_pgfan, db):
-    elsewhere = db.server.create_database()
-    pgfan = start_pgfan(pool={"mode": "transaction", "wait_timeout": "120s"})
-    holder, *waiters = [pgfan.connect() for _ in range(4)]
-    with pgfan.address.but(database=elsewhere.name).connect() as other:
-        # One of the two is the test's own.
-        db.admin.run(f"alter database {db.name} connection limit 2")
-        db.terminate(*db.backends())
-        wait_until(lambda: pgfan.metric("pgfan_backends") <= 1, "pgfan to notice")
-        holder.run("begin")
-        for waiter in waiters:
-            waiter.send(wire.query("select 1"))
-        pgfan.await_metric("pgfan_clients_waiting", len(waiters))
-        assert other.value("select 1") == "1"
-    elsewhere.drop()

@@ -36,7 +36,10 @@ class World final : private relay::Host {
 
  private:
   struct Link {
-    explicit Link(Data& data) : server(data) { backend.server = "model"; }
+    explicit Link(Data& data) : server(data) {
+      backend.server = "model";
+      backend.pid = 1;
+    }
 
     protocol::Buffer to_server;
     pool::Backend backend{to_server, {}};
