@@ -1,11 +1,12 @@
 #include "protocol/crypto.h"
 
 #include <absl/strings/escaping.h>
+#include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/rand.h>
 
+#include <memory>
 #include <stdexcept>
 #include <vector>
 
@@ -14,6 +15,21 @@ namespace {
 
 void check(bool succeeded) {
   if (!succeeded) throw std::runtime_error("OpenSSL failed to hash or to give random bytes");
+}
+
+using Mac = std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)>;
+
+Mac new_hmac() {
+  const std::unique_ptr<EVP_MAC, decltype(&EVP_MAC_free)> algorithm(
+      EVP_MAC_fetch(nullptr, "HMAC", nullptr), EVP_MAC_free);
+  check(algorithm != nullptr);
+  Mac mac(EVP_MAC_CTX_new(algorithm.get()), EVP_MAC_CTX_free);
+  std::string digest = "SHA256";
+  const std::array parameters = {
+      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
+      OSSL_PARAM_construct_end()};
+  check(mac && EVP_MAC_CTX_set_params(mac.get(), parameters.data()) == 1);
+  return mac;
 }
 
 }  // namespace
@@ -35,9 +51,14 @@ Digest sha256(std::string_view bytes) {
 }
 
 Digest hmac_sha256(std::string_view key, std::string_view bytes) {
+  // Looking the algorithms up costs more than the hashing, and a login does this four times.
+  thread_local const Mac mac = new_hmac();
+  // A null key would mean the last one again.
+  if (key.empty()) key = "";
   Digest digest{};
-  check(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), as_unsigned(bytes),
-             bytes.size(), digest.data(), nullptr) != nullptr);
+  check(EVP_MAC_init(mac.get(), as_unsigned(key), key.size(), nullptr) == 1 &&
+        EVP_MAC_update(mac.get(), as_unsigned(bytes), bytes.size()) == 1 &&
+        EVP_MAC_final(mac.get(), digest.data(), nullptr, digest.size()) == 1);
   return digest;
 }
 
