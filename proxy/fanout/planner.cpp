@@ -151,6 +151,20 @@ Plan Planner::plan(const Request& first, relay::RequestReader& reader) {
   return plan_reads(first, reader);
 }
 
+// More may be on its way from a client that writes its statements one at a time.
+bool Planner::is_worth_leading_alone(const Request& head) const {
+  if (!pipelines_ || head.end.offset != relay_.inbox.end()) return false;
+  const Duration least = context_.fanout->min_gain;
+  if (least == Duration::zero()) return true;
+  // The last of several under one Sync has the client waiting.
+  if (head.syncs && !head.script && !relay_.conversation().synced()) return false;
+  const relay::Shape& shape = *head.statement->shape;
+  Gain with_a_twin = no_gain();
+  with_a_twin.add(shape);
+  with_a_twin.add(shape);
+  return with_a_twin.value() >= least;
+}
+
 Plan Planner::plan_reads(const Request& first, relay::RequestReader& reader) {
   if (const Barrier found = obstacle()) return stay_home(first, *found);
   // Within a Query, the wave may begin behind SET, BEGIN and reads that are not worth one.
@@ -169,9 +183,7 @@ Plan Planner::plan_reads(const Request& first, relay::RequestReader& reader) {
   const relay::Position end = window.empty() ? head.end : window.back().end;
   Gain gain = no_gain();
   gain.add(*head.statement->shape);
-  // More may be on its way from a client that writes its statements one at a time.
-  const bool open_ended = pipelines_ && end.offset == relay_.inbox.end() && window.empty() &&
-                          Gain::time_of(*head.statement->shape) >= 2 * context_.fanout->min_gain;
+  const bool open_ended = window.empty() && is_worth_leading_alone(head);
   const auto is_worth_it = [&] {
     const Duration best = trim(window, gain);
     return open_ended || (!window.empty() && best >= context_.fanout->min_gain);

@@ -70,6 +70,7 @@ class Planner {
 
   Rulings& rulings();
   [[nodiscard]] bool is_cheap(const relay::Statement& statement) const;
+  [[nodiscard]] bool is_worth_leading_alone(const relay::Request& head) const;
   Barrier obstacle();
   Requests read_window(const relay::Request& previous, relay::RequestReader& reader,
                        Wanted& wanted) const;

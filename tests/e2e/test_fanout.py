@@ -149,6 +149,12 @@ def test_a_slow_batch_that_stays_on_home_is_shown_with_its_reason(pgfan, db):
     assert (bar["lane"], bar["reason"]) == (0, "write")
 
 
+def test_the_last_read_under_a_sync_does_not_wait_for_company(start_pgfan):
+    pgfan = start_pgfan(fanout={"min_gain": None})
+    pgfan.connect().batch("one_sync", ["set work_mem = '5MB'", SLOW]).checked()
+    assert pgfan.metric("pgfan_home_statements_total", reason="small_gain") == 1
+
+
 def test_statements_written_one_at_a_time_join_the_wave(pgfan, gate):
     client = pgfan.connect()
     overlapping(client, gate, "many_syncs", gated(2), [0, 1])
